@@ -1,0 +1,1 @@
+"""Watches RabbitMQ and Amazon SQS, alerts on trouble, and replays dead letters."""

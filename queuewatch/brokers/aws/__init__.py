@@ -1,0 +1,1 @@
+"""Amazon SQS, with CloudWatch for what SQS itself does not tell."""

@@ -1,0 +1,118 @@
+"""The SQS queues of one account and region."""
+
+import json
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from time import time
+
+from queuewatch.brokers.aws import cloudwatch
+from queuewatch.brokers.aws.clients import POOL_SIZE, Clients
+from queuewatch.brokers.aws.reader import SqsReader
+from queuewatch.brokers.aws.sender import SqsSender, Target
+from queuewatch.brokers.protocol import DlqReader, Probe, Sender
+from queuewatch.config import SqsSettings
+from queuewatch.errors import BrokerError, Denied, NotFound
+from queuewatch.model import BrokerFacts, CloudWatchReading, Job, QueueFacts, QueueKey
+
+PAGE_SIZE = 1000
+
+
+class SqsBroker:
+    def __init__(self, name: str, settings: SqsSettings) -> None:
+        self._name, self._settings = name, settings
+        self.clients = Clients(name, settings)
+        self._urls: dict[str, str] = {}
+
+    def health(self) -> BrokerFacts:
+        return BrokerFacts()
+
+    def list_queues(self) -> dict[QueueKey, QueueFacts]:
+        with self.clients.calling("sqs:ListQueues"):
+            # Without a page size, SQS stops at 1,000 and gives no token.
+            paginator = self.clients.get("sqs").get_paginator("list_queues")
+            pages = paginator.paginate(PaginationConfig={"PageSize": PAGE_SIZE})
+            urls = {_name_in(url): self._in_account(url) for page in pages for url in page.get("QueueUrls", [])}
+        self._urls = urls
+        pool = ThreadPoolExecutor(POOL_SIZE)
+        try:
+            found = dict(zip(urls, pool.map(self._listed_facts, urls), strict=True))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        if found and all(facts and facts.problem for facts in found.values()):
+            raise Denied(f"{self._name} refused the call: the credentials need sqs:GetQueueAttributes on its queues")
+        return {QueueKey(self._name, "", name): facts for name, facts in found.items() if facts}
+
+    def inspect(self, key: QueueKey) -> QueueFacts:
+        return self._target(key.name).facts
+
+    def read(self, dlq: QueueKey, facts: QueueFacts, ahead: int = 0) -> DlqReader:
+        return SqsReader(self.clients, dlq.name, self._url(dlq.name), facts)
+
+    def sender(self, dlq: QueueKey, job: Job) -> Sender:
+        with self.clients.calling("sqs:SendMessage"):
+            return SqsSender(self.clients, f"{self._url(dlq.name)} {job.id} {job.created_at}", self._target)
+
+    def read_cloudwatch(self, names: Sequence[str], now: float, valid_until: float) -> dict[str, CloudWatchReading]:
+        with self.clients.calling("cloudwatch:GetMetricData"):
+            return cloudwatch.read_cloudwatch(self.clients.get("cloudwatch"), names, now, valid_until)
+
+    def probe(self, dlqs: dict[QueueKey, tuple[str, ...]]) -> list[Probe]:
+        probes = []
+        if self._settings.cloudwatch and self._urls:
+            try:
+                self.read_cloudwatch(list(self._urls)[:1], time(), 0)
+                probes.append(Probe("CloudWatch", True))
+            except BrokerError as error:
+                probes.append(Probe("CloudWatch", False, f"{error}; grant that, or set cloudwatch: false"))
+        if dlqs:
+            needs = "sqs:ReceiveMessage, sqs:ChangeMessageVisibility and sqs:DeleteMessage on DLQs, and sqs:SendMessage"
+            probes.append(Probe("read and replay", None, f"trying would touch messages; they need {needs} on origins"))
+        return probes
+
+    def _listed_facts(self, name: str) -> QueueFacts | None:
+        try:
+            return self._target(name).facts
+        except NotFound:  # the list is up to a minute behind
+            return None
+        except Denied as error:
+            return QueueFacts("fifo" if name.endswith(".fifo") else "standard", problem=str(error))
+
+    def _target(self, name: str) -> Target:
+        url = self._url(name)
+        with self.clients.calling("sqs:GetQueueAttributes", name):
+            reply = self.clients.get("sqs").get_queue_attributes(QueueUrl=url, AttributeNames=["All"])
+        return Target(url, _read_facts(reply.get("Attributes", {})))
+
+    def _url(self, name: str) -> str:
+        if url := self._urls.get(name):
+            return url
+        with self.clients.calling("sqs:GetQueueUrl", name):
+            return self._in_account(self.clients.get("sqs").get_queue_url(QueueName=name)["QueueUrl"])
+
+    def _in_account(self, url: str) -> str:
+        account = url.rsplit("/", 2)[1]
+        if self._settings.account_id not in (None, account):
+            raise BrokerError(f"{self._name}: the credentials belong to account {account}, not to account_id")
+        return url
+
+
+def _name_in(url: str) -> str:
+    return url.rpartition("/")[2]
+
+
+def _read_facts(attributes: dict[str, str]) -> QueueFacts:
+    def number(name: str) -> int | None:
+        return int(attributes[name]) if name in attributes else None
+
+    redrive = json.loads(attributes.get("RedrivePolicy") or "{}")
+    return QueueFacts(
+        kind="fifo" if attributes.get("FifoQueue") == "true" else "standard",
+        ready=number("ApproximateNumberOfMessages"),
+        in_flight=number("ApproximateNumberOfMessagesNotVisible"),
+        delayed=number("ApproximateNumberOfMessagesDelayed"),
+        dead_letters_to=(redrive["deadLetterTargetArn"].rpartition(":")[2],) if redrive else (),
+        ttl_s=number("MessageRetentionPeriod"),
+        delivery_limit=int(redrive.get("maxReceiveCount", 10)) if redrive else "none",
+        max_message_bytes=number("MaximumMessageSize"),
+        visibility_s=number("VisibilityTimeout"),
+    )

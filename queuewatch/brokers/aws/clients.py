@@ -1,0 +1,113 @@
+"""boto3 clients for one account and region, and their errors in the operator's words."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import boto3
+import botocore.session
+from botocore import exceptions
+from botocore.config import Config
+from botocore.credentials import AssumeRoleCredentialFetcher, CredentialProvider, DeferredRefreshableCredentials
+
+from queuewatch.config import SqsSettings
+from queuewatch.errors import BrokerError, Denied, LoginRefused, NotFound
+
+POOL_SIZE = 16
+LONG_POLL_S = 1
+_BAD_CREDENTIALS = (
+    "InvalidClientTokenId",
+    "UnrecognizedClient",
+    "InvalidSignature",
+    "SignatureDoesNotMatch",
+    "IncompleteSignature",
+    "ExpiredToken",
+    "InvalidSecurity",
+)
+
+
+class Clients:
+    def __init__(self, name: str, settings: SqsSettings) -> None:
+        self.name, self._settings = name, settings
+        self._lock = threading.Lock()  # sessions are not thread-safe; clients are
+        self._session: boto3.Session | None = None
+        self._clients: dict[tuple[str, int], Any] = {}
+
+    def get(self, service: str, attempts: int = 3) -> Any:
+        with self._lock:
+            if (service, attempts) not in self._clients:
+                session = self._session or self._open_session()
+                if session.get_credentials() is None:  # a client made now would never look again
+                    raise exceptions.NoCredentialsError
+                self._session = session
+                self._clients[service, attempts] = self._client(session, service, attempts)
+            return self._clients[service, attempts]
+
+    @contextmanager
+    def calling(self, permission: str, subject: str = "this account") -> Iterator[None]:
+        try:
+            yield
+        except (exceptions.ClientError, exceptions.BotoCoreError) as error:
+            raise self.explain(error, permission, subject) from None
+
+    def explain(self, error: Exception, permission: str, subject: str) -> BrokerError:
+        """AWS's own text is passed on only where it cannot hold a credential: some errors quote the request."""
+        if isinstance(error, exceptions.ClientError):
+            code = error.response.get("Error", {}).get("Code") or "an error"
+            if error.operation_name.startswith("AssumeRole") and "AccessDenied" in code:
+                return LoginRefused(f"{self.name}: the credentials need sts:AssumeRole on the configured role")
+            if code.startswith(_BAD_CREDENTIALS):
+                return LoginRefused(f"{self.name} refused the credentials ({code}): they are wrong or have expired")
+            if "kms" in code.lower():
+                return Denied(f"{self.name} could not use the KMS key of {subject} ({code})")
+            if "AccessDenied" in code:
+                return Denied(f"{self.name} refused the call: the credentials need {permission} on {subject}")
+            if "NonExistentQueue" in code or "QueueDoesNotExist" in code:
+                return NotFound(f"{self.name} has no {subject}")
+            return BrokerError(f"{self.name} answered {permission} on {subject} with {code}")
+        if isinstance(error, exceptions.NoCredentialsError):
+            return LoginRefused(f"{self.name}: found no AWS credentials; set profile:, or the AWS_* variables")
+        if isinstance(error, exceptions.ProfileNotFound):
+            return BrokerError(f"{self.name}: {error}")
+        if isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError):
+            where = self._settings.endpoint_url or f"AWS in {self._settings.region}"
+            return BrokerError(f"{self.name}: cannot reach {where} ({type(error).__name__})")
+        return BrokerError(f"{self.name}: {permission} failed with {type(error).__name__}")
+
+    def _client(self, session: Any, service: str, attempts: int) -> Any:
+        config = Config(
+            connect_timeout=self._settings.timeout,
+            read_timeout=self._settings.timeout + LONG_POLL_S,
+            retries={"mode": "standard", "total_max_attempts": attempts},
+            max_pool_connections=POOL_SIZE,
+            parameter_validation=False,
+        )
+        return session.client(service, endpoint_url=self._settings.endpoint_url, config=config)
+
+    def _open_session(self) -> boto3.Session:
+        settings = self._settings
+        own = boto3.Session(profile_name=settings.profile, region_name=settings.region)
+        credentials = own.get_credentials()
+        if settings.role_arn is None or credentials is None:
+            return own
+        fetcher = AssumeRoleCredentialFetcher(
+            lambda *_, **__: self._client(own, "sts", attempts=3),
+            credentials,
+            settings.role_arn,
+            # botocore renews 15 minutes early, so the shortest session would be renewed on every call.
+            {"RoleSessionName": "queuewatch", "DurationSeconds": 3600},
+        )
+        assumed = botocore.session.get_session()
+        assumed.get_component("credential_provider").providers[:] = [_AssumedRole(fetcher)]
+        return boto3.Session(botocore_session=assumed, region_name=settings.region)
+
+
+class _AssumedRole(CredentialProvider):
+    METHOD = "assume-role"
+
+    def __init__(self, fetcher: AssumeRoleCredentialFetcher) -> None:
+        self._fetcher = fetcher
+
+    def load(self) -> Any:
+        return DeferredRefreshableCredentials(self._fetcher.fetch_credentials, "assume-role")

@@ -1,0 +1,188 @@
+"""Sends letters straight to their target queue: never to the topic or bus, which would fan them out again."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from hashlib import md5, sha256
+from typing import Any, NamedTuple
+
+from botocore import exceptions
+
+from queuewatch.brokers.aws.clients import Clients
+from queuewatch.brokers.protocol import Outgoing
+from queuewatch.errors import BrokerError, Denied, LoginRefused, NotFound
+from queuewatch.letters import sqs
+from queuewatch.model import HELD_BACK, NOT_TRIED, SENT, Outcome, QueueFacts
+
+MAX_ENTRIES = 10
+MAX_BATCH_BYTES = 1_048_576
+MAX_ATTRIBUTES = 10
+BACK_OFF_S = (0.1, 0.3, 1, 3)
+_NEVER_LEFT = (exceptions.EndpointConnectionError, exceptions.ConnectTimeoutError, exceptions.NoCredentialsError)
+
+
+class Target(NamedTuple):
+    url: str
+    facts: QueueFacts
+
+
+class _Entry(NamedTuple):
+    position: int
+    fields: dict[str, Any]
+    size: int
+    group: str | None  # set only where order matters
+
+
+class SqsSender:
+    def __init__(self, clients: Clients, job_token: str, look_up: Callable[[str], Target]) -> None:
+        self.notes: list[str] = []
+        self.broken: BrokerError | None = None
+        self._clients, self._job_token, self._look_up = clients, job_token, look_up
+        # boto3 would repeat a send whose reply was lost, and so make a duplicate that nobody knows of.
+        self._sqs = clients.get("sqs", attempts=1)
+        self._targets: dict[str, Target] = {}
+
+    def send(self, letters: Sequence[Outgoing]) -> list[Outcome]:
+        outcomes = [NOT_TRIED] * len(letters)
+        try:
+            for name in dict.fromkeys(letter.target for letter in letters):
+                positions = [position for position, letter in enumerate(letters) if letter.target == name]
+                self._send_to(name, {position: letters[position] for position in positions}, outcomes)
+        except BrokerError as error:
+            self.broken = error
+        return outcomes
+
+    def close(self) -> None:
+        """There is no connection to end."""
+
+    def _send_to(self, name: str, letters: dict[int, Outgoing], outcomes: list[Outcome]) -> None:
+        try:
+            if name not in self._targets:
+                self._targets[name] = self._look_up(name)
+        except (NotFound, Denied) as error:
+            for position in letters:
+                outcomes[position] = Outcome("failed", str(error))
+            return
+        facts = self._targets[name].facts
+        stopped: set[str | None] = set()
+        for wave in _waves([self._entry(position, letter, facts) for position, letter in letters.items()]):
+            for entry in wave:
+                outcomes[entry.position] = HELD_BACK if entry.group in stopped else _objection(entry, name, facts)
+            for batch in _batches([entry for entry in wave if outcomes[entry.position] == NOT_TRIED]):
+                self._send_batch(name, batch, outcomes)
+            stopped |= {entry.group for entry in wave if outcomes[entry.position] != SENT} - {None}
+
+    def _entry(self, position: int, letter: Outgoing, target: QueueFacts) -> _Entry:
+        fields, marks = sqs.prepare_resend(letter.message), sqs.read_marks(letter.message)
+        fields["Id"] = str(position)
+        if target.kind != "fifo":
+            return _Entry(position, fields, marks.size, None)
+        # The original id would be swallowed within five minutes of its first use.
+        fields["MessageDeduplicationId"] = sha256(self._job_token.encode() + marks.fingerprint).hexdigest()
+        return _Entry(position, fields, marks.size, marks.group)
+
+    def _send_batch(self, name: str, batch: list[_Entry], outcomes: list[Outcome]) -> None:
+        """Repeats only what is known not to have arrived, and what FIFO would deduplicate."""
+        for pause in (*BACK_OFF_S, None):
+            error = self._attempt(name, batch, outcomes)
+            repeatable = ("pending", "in_doubt") if error and batch[0].group else ("pending",)
+            batch = [entry for entry in batch if outcomes[entry.position].state in repeatable]
+            if not batch and error is None:
+                return
+            if not batch or pause is None:
+                raise error or BrokerError(f"{self._clients.name} keeps failing part of each send to {name}")
+            time.sleep(pause)
+
+    def _attempt(self, name: str, batch: list[_Entry], outcomes: list[Outcome]) -> BrokerError | None:
+        def settle(entry: _Entry, outcome: Outcome) -> None:
+            # Only a confirmation ends the doubt that an earlier attempt left.
+            if outcome == SENT or outcomes[entry.position].state != "in_doubt":
+                outcomes[entry.position] = outcome
+
+        try:
+            reply = self._sqs.send_message_batch(QueueUrl=self._targets[name].url, Entries=[e.fields for e in batch])
+        except (exceptions.ClientError, exceptions.BotoCoreError) as failure:
+            error = self._clients.explain(failure, "sqs:SendMessage", name)
+            outcome = _outcome_of_call(failure, error)
+            for entry in batch:
+                settle(entry, outcome)
+            return None if outcome.state == "failed" else error
+        answers = {answer["Id"]: answer for answer in (*reply.get("Successful", []), *reply.get("Failed", []))}
+        for entry in batch:
+            settle(entry, _outcome_of_entry(entry, answers.get(entry.fields["Id"])))
+        return None
+
+
+def _objection(entry: _Entry, name: str, target: QueueFacts) -> Outcome:
+    if target.max_message_bytes and entry.size > target.max_message_bytes:
+        return Outcome("failed", f"its {entry.size:,} bytes exceed the {target.max_message_bytes:,} that {name} takes")
+    if len(entry.fields.get("MessageAttributes", ())) > MAX_ATTRIBUTES:
+        return Outcome("failed", f"it has more than the {MAX_ATTRIBUTES} attributes that a sender may set")
+    if target.kind == "fifo" and entry.group is None:
+        return Outcome("failed", f"it has no message group, which {name} requires")
+    return NOT_TRIED
+
+
+def _waves(entries: list[_Entry]) -> list[list[_Entry]]:
+    """No wave has two letters of a group: entries of one call fail one by one, and a later one could overtake."""
+    waves: list[list[_Entry]] = [[]]
+    depth: dict[str, int] = {}
+    for entry in entries:
+        index = 0
+        if entry.group is not None:
+            index = depth[entry.group] = depth.get(entry.group, -1) + 1
+        if index == len(waves):
+            waves.append([])
+        waves[index].append(entry)
+    return waves
+
+
+def _batches(entries: list[_Entry]) -> Iterator[list[_Entry]]:
+    batch: list[_Entry] = []
+    for entry in entries:
+        if batch and (len(batch) == MAX_ENTRIES or sum(e.size for e in batch) + entry.size > MAX_BATCH_BYTES):
+            yield batch
+            batch = []
+        batch.append(entry)
+    if batch:
+        yield batch
+
+
+def _outcome_of_call(failure: Exception, error: BrokerError) -> Outcome:
+    if isinstance(failure, exceptions.ClientError):
+        if "Throttl" in failure.response.get("Error", {}).get("Code", ""):
+            return NOT_TRIED
+        if failure.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500) < 500:
+            return NOT_TRIED if isinstance(error, LoginRefused) else Outcome("failed", str(error))
+    return NOT_TRIED if isinstance(failure, _NEVER_LEFT) else Outcome("in_doubt", f"no reply came ({error})")
+
+
+def _outcome_of_entry(entry: _Entry, answer: dict[str, Any] | None) -> Outcome:
+    if answer is None:
+        return Outcome("in_doubt", "the reply did not mention it")
+    if "Code" in answer:
+        passing = not answer.get("SenderFault") or "Throttl" in answer["Code"]
+        return NOT_TRIED if passing else Outcome("failed", f"SQS refused it: {answer['Code']}")
+    # boto3 does not compare digests.
+    expected = {"MD5OfMessageBody": _md5(entry.fields["MessageBody"].encode())}
+    if attributes := entry.fields.get("MessageAttributes"):
+        expected["MD5OfMessageAttributes"] = _md5(_attribute_bytes(attributes))
+    if any(answer.get(name) != digest for name, digest in expected.items()):
+        return Outcome("in_doubt", "SQS accepted it, but reports another checksum than that of what was sent")
+    return SENT
+
+
+def _attribute_bytes(attributes: dict[str, dict[str, Any]]) -> bytes:
+    def sized(value: bytes) -> bytes:
+        return len(value).to_bytes(4) + value
+
+    return b"".join(
+        sized(name.encode())
+        + sized(value["DataType"].encode())
+        + (b"\2" if "BinaryValue" in value else b"\1")
+        + sized(sqs.attribute_value(value))
+        for name, value in sorted(attributes.items())
+    )
+
+
+def _md5(data: bytes) -> str:
+    return md5(data, usedforsecurity=False).hexdigest()

@@ -1,0 +1,76 @@
+"""What a broker offers. Every call has a time-out, and fails with a `BrokerError`."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
+
+from queuewatch.errors import BrokerError
+from queuewatch.model import BrokerFacts, CloudWatchReading, Job, Message, Outcome, QueueFacts, QueueKey
+
+
+class Delivery(NamedTuple):
+    message: Message
+    handle: int  # means something only to the reader that gave it
+
+
+class Outgoing(NamedTuple):
+    message: Message
+    origin: str | None
+    target: str
+
+
+class Probe(NamedTuple):
+    """One line of `queuewatch check`."""
+
+    subject: str
+    ok: bool | None  # None: cannot be tried without side effects
+    detail: str = ""
+
+
+class DlqReader(Protocol):
+    """One pass from the head of a DLQ. A message is handed over once, and held until removed or released."""
+
+    requests: int  # billable calls so far
+
+    @property
+    def whole(self) -> bool:
+        """The pass reached the end, and nothing can have been hidden from it."""
+
+    def receive(self, limit: int) -> list[Delivery]:
+        """At most `limit` more messages; none at the end."""
+
+    def remove(self, deliveries: Sequence[Delivery]) -> None: ...
+
+    def close(self) -> None:
+        """Releases what is still held. Raises unless every removal is known to have reached the broker."""
+
+
+class Sender(Protocol):
+    notes: list[str]  # the routes taken, for the job's record
+    broken: BrokerError | None  # set once nothing more can be sent
+
+    def send(self, letters: Sequence[Outgoing]) -> list[Outcome]:
+        """Never raises. A letter is "sent" only when confirmed, and "pending" when it was not tried."""
+
+    def close(self) -> None: ...
+
+
+class Broker(Protocol):
+    def health(self) -> BrokerFacts: ...
+
+    def list_queues(self) -> dict[QueueKey, QueueFacts]: ...
+
+    def inspect(self, key: QueueKey) -> QueueFacts:
+        """One queue as it is now, not as the statistics last saw it. Reads no message."""
+
+    def read(self, dlq: QueueKey, facts: QueueFacts, ahead: int = 0) -> DlqReader:
+        """`ahead` lets the reader take that many from the broker before they are asked for."""
+
+    def sender(self, dlq: QueueKey, job: Job) -> Sender: ...
+
+    def probe(self, dlqs: dict[QueueKey, tuple[str, ...]]) -> list[Probe]:
+        """Tries the permissions that these DLQs and their origins need, without touching a message."""
+
+
+@runtime_checkable
+class HasCloudWatch(Protocol):
+    def read_cloudwatch(self, names: Sequence[str], now: float, valid_until: float) -> dict[str, CloudWatchReading]: ...

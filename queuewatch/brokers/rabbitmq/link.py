@@ -1,0 +1,200 @@
+"""An AMQP connection that the calling thread drives, so that work can be pipelined and every wait has an end."""
+
+import ssl
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Self
+
+import pika
+from pika import exceptions, spec
+from pika.adapters.select_connection import IOLoop, SelectConnection
+from pika.channel import Channel as PikaChannel
+
+from queuewatch.brokers.rabbitmq.management import login_of
+from queuewatch.config import RabbitSettings
+from queuewatch.config.values import address_of
+from queuewatch.errors import BrokerError, Denied, NotFound
+
+
+class RawProperties(spec.BasicProperties):
+    """Properties as the bytes that they were on the wire.
+
+    pika's own class changes field types, and discards a message whose headers it cannot decode.
+    """
+
+    def __init__(self, raw: bytes = b"\0\0") -> None:
+        self.raw = raw
+
+    def decode(self, encoded: bytes, offset: int = 0) -> Self:
+        self.raw = encoded[offset:]
+        return self
+
+    def encode(self) -> list[bytes]:
+        return [self.raw]
+
+
+# pika offers no hook for one connection alone.
+spec.props[spec.BasicProperties.INDEX] = RawProperties
+
+
+class ChannelRefused(BrokerError):
+    """The broker closed the channel because of something that was sent on it."""
+
+
+class Link:
+    def __init__(self, broker: str, settings: RabbitSettings, vhost: str, heartbeat_s: int = 60) -> None:
+        url = settings.amqp
+        self.broker, self.timeout = broker, settings.timeout
+        self.user, password = login_of(url)
+        self.blocked = False
+        self._address, self._vhost = address_of(url), vhost
+        self._error: BrokerError | None = None
+        secure = url.scheme == "amqps"
+        parameters = pika.ConnectionParameters(
+            host=url.hostname or "",
+            port=url.port or (5671 if secure else 5672),
+            virtual_host=vhost,
+            credentials=pika.PlainCredentials(self.user, password),
+            ssl_options=pika.SSLOptions(ssl.create_default_context(), url.hostname) if secure else None,
+            heartbeat=heartbeat_s,
+            socket_timeout=self.timeout / 2,
+            stack_timeout=self.timeout / 2,
+            connection_attempts=2,  # 4.0 now and then does not answer a handshake
+            retry_delay=0,
+            client_properties={"connection_name": "queuewatch"},
+        )
+        self._loop = IOLoop()
+        self._loop.activate_poller()
+        self._connection = SelectConnection(
+            parameters, on_open_error_callback=self._on_end, on_close_callback=self._on_end, custom_ioloop=self._loop
+        )
+        try:
+            self.expect(lambda: self._connection.is_open, self.timeout + 1)
+        except BrokerError:
+            self.close()
+            raise
+        self._connection.add_on_connection_blocked_callback(lambda *_: setattr(self, "blocked", True))
+        self._connection.add_on_connection_unblocked_callback(lambda *_: setattr(self, "blocked", False))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def channel(self) -> "Channel":
+        self.raise_if_ended()
+        return Channel(self, self._connection.channel())
+
+    def wait(self, done: Callable[[], object], seconds: float) -> bool:
+        if done():
+            return True
+        deadline = time.monotonic() + seconds
+        alarm = self._loop.call_later(seconds, lambda: None)
+        try:
+            while not done():
+                self.raise_if_ended()
+                if time.monotonic() >= deadline:
+                    return False
+                self._loop.poll()
+                self._loop.process_timeouts()
+        finally:
+            self._loop.remove_timeout(alarm)
+        return True
+
+    def flush(self) -> None:
+        """Writes out what is queued and takes in what has arrived, without waiting for more."""
+        self._loop.call_later(0, lambda: None)
+        self._loop.poll()
+        self._loop.process_timeouts()
+
+    def expect(self, done: Callable[[], object], seconds: float | None = None) -> None:
+        if not self.wait(done, seconds or self.timeout):
+            why = "a memory or disk alarm blocks publishers" if self.blocked else f"no answer within {self.timeout:g} s"
+            self._error = BrokerError(f"{self.broker} at {self._address}: {why}")
+            raise self._error
+
+    def raise_if_ended(self) -> None:
+        if self._error:
+            raise self._error
+
+    def close(self) -> None:
+        if self._connection.is_open and not self._error:
+            self._connection.close()
+            with suppress(BrokerError):
+                self.expect(lambda: self._connection.is_closed)
+        if not self._connection.is_closed:
+            # pika has no public way to drop a connection whose peer does not answer.
+            if self._connection._transport:
+                self._connection._transport.abort()
+            elif not self._connection.is_closing:
+                self._connection.close()
+            self.flush()
+        self._error = self._error or BrokerError(f"{self.broker}: the connection is closed")
+        self._loop.close()
+
+    def _on_end(self, _connection: object, error: BaseException) -> None:
+        self._error = self._error or self._explain(error)
+
+    def _explain(self, error: BaseException) -> BrokerError:
+        if isinstance(error, exceptions.ProbableAccessDeniedError) and "NOT_ALLOWED" in repr(error):
+            return Denied(f"{self.broker}: user '{self.user}' has no permission on vhost {self._vhost}")
+        if isinstance(error, exceptions.ProbableAuthenticationError) and "ACCESS_REFUSED" in repr(error):
+            return BrokerError(f"{self.broker} refused the login of user '{self.user}': wrong name or password")
+        if isinstance(error, exceptions.ConnectionClosedByBroker):
+            return BrokerError(f"{self.broker} closed the connection: {error.reply_text}")
+        if isinstance(error, exceptions.StreamLostError | exceptions.AMQPHeartbeatTimeout):
+            return BrokerError(f"{self.broker}: the connection to {self._address} was lost")
+        return BrokerError(f"{self.broker}: cannot reach AMQP at {self._address} ({_innermost(error)})")
+
+
+def _innermost(error: BaseException) -> str:
+    """pika wraps the telling error in several layers."""
+    for inner in (*getattr(error, "exceptions", ()), getattr(error, "exception", None), *error.args):
+        if isinstance(inner, BaseException):
+            return _innermost(inner)
+    return str(error) if isinstance(error, OSError) else type(error).__name__
+
+
+class Channel:
+    def __init__(self, link: Link, channel: PikaChannel) -> None:
+        self.link, self.pika = link, channel
+        self.error: BrokerError | None = None
+        channel.add_on_close_callback(self._on_close)
+        self.expect(lambda: channel.is_open)
+
+    def call(self, method: Callable[..., object], *args: object, **options: object) -> Any:
+        """Calls one of pika's request methods, and returns the broker's reply."""
+        self.raise_if_ended()
+        replies: list[Any] = []
+        method(*args, **options, callback=replies.append)
+        self.expect(lambda: replies)
+        return replies[0].method
+
+    def count(self, queue: str) -> tuple[int, int]:
+        """Ready messages and consumers, from the queue itself."""
+        reply = self.call(self.pika.queue_declare, queue, passive=True)
+        return reply.message_count, reply.consumer_count
+
+    def expect(self, done: Callable[[], object]) -> None:
+        self.link.expect(lambda: done() or self.error)
+        if not done():
+            self.raise_if_ended()
+
+    def raise_if_ended(self) -> None:
+        if self.error:
+            raise self.error
+        self.link.raise_if_ended()
+
+    def close(self) -> None:
+        """Returns once the broker has dealt with everything that was sent on the channel."""
+        self.raise_if_ended()
+        self.pika.close()
+        self.link.expect(lambda: self.pika.is_closed)
+        self.raise_if_ended()
+
+    def _on_close(self, _channel: object, error: BaseException) -> None:
+        if isinstance(error, exceptions.ChannelClosedByBroker):
+            kind = {403: Denied, 404: NotFound}.get(error.reply_code, ChannelRefused)
+            self.error = kind(f"{self.link.broker}: {error.reply_text}")

@@ -1,0 +1,46 @@
+"""Finds out what a login may do, without doing it.
+
+Only administrators can list permissions. But RabbitMQ checks permission before anything else, so a request that
+is bound to fail or to change nothing tells which it is: 403 means "may not", and any other answer "may".
+"""
+
+from contextlib import suppress
+
+from queuewatch.brokers.protocol import Probe
+from queuewatch.brokers.rabbitmq.link import ChannelRefused, Link
+from queuewatch.brokers.rabbitmq.routes import private_exchange, private_route_needs
+from queuewatch.errors import Denied, NotFound
+
+_UNUSED_KEY = "queuewatch-check"
+
+
+def probe_permissions(link: Link, dlqs: dict[str, tuple[str, ...]]) -> list[Probe]:
+    probes = []
+    for dlq in dlqs:
+        allowed = _may(link, "basic_consume", dlq, lambda *_: None, arguments={"x-priority": "invalid"})
+        probes.append(
+            Probe(f"read {dlq}", allowed, "" if allowed else f"user '{link.user}' needs read permission on it")
+        )
+    for origin in sorted({origin for origins in dlqs.values() for origin in origins}):
+        exchange = private_exchange(origin)
+        allowed = (
+            _may(link, "exchange_declare", exchange, "fanout", arguments={"alternate-exchange": 0})
+            and _may(link, "exchange_unbind", exchange, exchange, _UNUSED_KEY)
+            and _may(link, "queue_unbind", origin, exchange, _UNUSED_KEY)
+        )
+        lack = (
+            f"user '{link.user}' needs {private_route_needs(origin)}; without that, only some letters have a safe route"
+        )
+        probes.append(Probe(f"replay to {origin}", allowed, "" if allowed else lack))
+    return probes
+
+
+def _may(link: Link, method: str, *args: object, **options: object) -> bool:
+    channel = link.channel()
+    try:
+        with suppress(ChannelRefused, NotFound):
+            channel.call(getattr(channel.pika, method), *args, **options)
+            channel.close()
+    except Denied:
+        return False
+    return True

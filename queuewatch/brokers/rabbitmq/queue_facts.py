@@ -1,0 +1,117 @@
+"""Turns the management API's description of a queue into facts. Pure."""
+
+from typing import Any, Literal, NamedTuple
+
+from queuewatch.brokers.rabbitmq.topology import DeadLetterRoute, Topology
+from queuewatch.letters.amqp import epoch_seconds
+from queuewatch.model import Counters, Kind, QueueFacts
+
+_COUNTERS = ("publish", "deliver_get", "redeliver", "ack", "deliver_no_ack", "get_no_ack")
+COLUMNS = ",".join(
+    (
+        "name,vhost,type,state,durable,auto_delete,exclusive,arguments,effective_policy_definition,delivery_limit",
+        "messages_ready,messages_unacknowledged,message_bytes,consumers,head_message_timestamp",
+        *(f"message_stats.{counter}" for counter in _COUNTERS),
+    )
+)
+_UNAVAILABLE = ("down", "crashed", "stopped", "minority")
+_KINDS: dict[str, Kind] = {"quorum": "quorum", "stream": "stream"}
+
+Json = dict[str, Any]
+
+
+class Node(NamedTuple):
+    """What the overview says about how to read the other replies."""
+
+    has_stats: bool
+    counting: bool
+    limits_by_default: bool
+
+
+def read_overview(overview: Json) -> Node:
+    has_stats = not overview.get("disable_stats")
+    return Node(
+        has_stats,
+        counting=has_stats and overview.get("rates_mode") != "none",
+        limits_by_default=not str(overview.get("rabbitmq_version")).startswith("3."),
+    )
+
+
+def read_facts(item: Json, topology: Topology | None, node: Node) -> QueueFacts:
+    kind = _KINDS.get(item.get("type", ""), "classic")
+    problem = None
+    if item.get("state") in _UNAVAILABLE:
+        problem = f"the queue is {item['state']}"
+    elif not isinstance(item.get("messages_ready"), int):
+        problem = "RabbitMQ has no statistics for it yet"
+    figures = {} if problem else {key: value for key, value in item.items() if isinstance(value, int)}
+    route, ttl_ms = dead_letter_route(item), _lowest(item, "message-ttl")
+    routes_known = topology is not None and (route is not None or knows_policy(item))
+    return QueueFacts(
+        kind=kind,
+        ready=figures.get("messages_ready"),
+        in_flight=figures.get("messages_unacknowledged"),
+        delayed=None if problem else 0,
+        consumers=figures.get("consumers"),
+        size_bytes=figures.get("message_bytes"),
+        counters=_counters(item) if node.counting and not problem else None,
+        head_timestamp=epoch_seconds(figures.get("head_message_timestamp")),
+        dead_letters_to=topology.dead_letter_targets(item["name"], route) if topology and routes_known else None,
+        durable=item.get("durable", True),
+        auto_delete=item.get("auto_delete", False),
+        exclusive=item.get("exclusive", False),
+        ttl_s=None if ttl_ms is None else ttl_ms / 1000,
+        delivery_limit=_delivery_limit(item, node) if kind == "quorum" else "none",
+        max_length=_lowest(item, "max-length"),
+        max_bytes=_lowest(item, "max-length-bytes"),
+        overflow=_overflow(item, kind),
+        policy="known" if knows_policy(item) else "awaited" if node.has_stats else "hidden",
+        problem=problem,
+    )
+
+
+def knows_policy(item: Json) -> bool:
+    """A queue's first statistics, and with them its policy, come a few seconds after it is declared."""
+    return "effective_policy_definition" in item
+
+
+def dead_letter_route(item: Json) -> DeadLetterRoute | None:
+    exchange, key = _settings(item, "dead-letter-exchange"), _settings(item, "dead-letter-routing-key")
+    return DeadLetterRoute(exchange[0], key[0] if key else None) if exchange else None
+
+
+def _settings(item: Json, name: str) -> list[Any]:
+    """The argument, then the policy's value, where each is set."""
+    found = ((item.get("arguments") or {}).get(f"x-{name}"), (item.get("effective_policy_definition") or {}).get(name))
+    return [value for value in found if value is not None]
+
+
+def _lowest(item: Json, name: str) -> int | None:
+    return min((value for value in _settings(item, name) if isinstance(value, int)), default=None)
+
+
+def _overflow(item: Json, kind: Kind) -> str:
+    # Versions differ on whether the argument or the policy wins, so only an agreed value is relied on.
+    values = set(_settings(item, "overflow"))
+    agreed = str(values.pop()) if len(values) == 1 else "drop-head"
+    return "drop-head" if kind == "quorum" and agreed != "reject-publish" else agreed
+
+
+def _delivery_limit(item: Json, node: Node) -> int | Literal["none", "unknown"]:
+    reported = item.get("delivery_limit")
+    if reported == "unlimited":
+        return "none"
+    if isinstance(reported, int):
+        return max(reported, 0)
+    if not knows_policy(item) or node.limits_by_default:
+        return "unknown"
+    # Before 4.0 there is no default limit, and -1 drops a message at its first requeue.
+    limit = _lowest(item, "delivery-limit")
+    return "none" if limit is None else max(limit, 0)
+
+
+def _counters(item: Json) -> Counters:
+    # A counter is absent until it first counts something.
+    stats = item.get("message_stats") or {}
+    published, delivered, redelivered, *finished = (stats.get(counter, 0) for counter in _COUNTERS)
+    return Counters(published, delivered, redelivered, sum(finished))

@@ -1,0 +1,173 @@
+"""One pass over a RabbitMQ DLQ.
+
+A delivery can spend a message's delivery limit, so the broker is never allowed to push more than was asked
+for: each slice is one short-lived consumer, whose prefetch is the size of the slice.
+"""
+
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from pika import spec
+
+from queuewatch.brokers.protocol import Delivery
+from queuewatch.brokers.rabbitmq.link import Link
+from queuewatch.errors import BrokerError, Denied
+from queuewatch.letters import amqp
+from queuewatch.model import Message, QueueFacts
+
+BATCH_BYTES = 16_000_000
+RELEASE_S = 3
+QUIET_S = 0.5  # without a delivery, before asking whether the queue has run dry
+
+
+class RabbitReader:
+    requests = 0
+
+    def __init__(self, link: Link, queue: str, facts: QueueFacts, ahead: int) -> None:
+        self._link, self._queue, self._facts, self._ahead = link, queue, facts, ahead
+        self._arrived: deque[Delivery] = deque()
+        self._arrived_bytes = 0
+        self._held: dict[int, None] = {}  # tags, in order
+        self._consumer: str | None = None
+        self._slices = self._owed = self._answers = 0
+        self._acked_singly = False
+        try:
+            self._channel = link.channel()
+            self._channel.pika.add_callback(self._on_empty, [spec.Basic.GetEmpty], one_shot=False)
+            # Stopping at the depth found now keeps the pass from chasing letters that come back.
+            self._unread, _ = self._channel.count(queue)
+        except BrokerError:
+            link.close()
+            raise
+
+    @property
+    def whole(self) -> bool:
+        return not self._unread and not self._arrived
+
+    def receive(self, limit: int) -> list[Delivery]:
+        try:
+            if self._facts.auto_delete:  # closing a consumer would delete the queue
+                while self._unread and self._wants_more(limit):
+                    self._get_one()
+            else:
+                self._consume(limit)
+        except Denied:
+            raise Denied(
+                f"{self._link.broker} refused to read {self._queue}: "
+                f"user '{self._link.user}' needs read permission on it"
+            ) from None
+        except BrokerError:
+            if not self._arrived:  # what did arrive may be at its delivery limit, and must still be stored
+                raise
+        batch = [self._arrived.popleft() for _ in range(min(limit, len(self._arrived)))]
+        self._arrived_bytes -= sum(len(delivery.message.body) for delivery in batch)
+        return batch
+
+    def remove(self, deliveries: Sequence[Delivery]) -> None:
+        if not deliveries:
+            return
+        self._channel.raise_if_ended()
+        self._finish_slice()
+        tags = {delivery.handle for delivery in deliveries}
+        kept = next((tag for tag in self._held if tag not in tags), max(tags) + 1)
+        if leading := [tag for tag in tags if tag < kept]:
+            self._channel.pika.basic_ack(max(leading), multiple=True)
+        for tag in tags:
+            del self._held[tag]
+            if tag > kept:
+                self._channel.pika.basic_ack(tag)
+                self._acked_singly = True
+        self._link.flush()
+
+    def close(self) -> None:
+        with self._link:
+            if self._acked_singly and self._facts.kind == "quorum":
+                self._let_acks_reach_the_leader()
+            self._channel.close()
+            if self._held and self._facts.kind == "quorum":
+                self._await_release()
+
+    def _wants_more(self, limit: int) -> bool:
+        return len(self._arrived) < limit and self._arrived_bytes < BATCH_BYTES
+
+    def _get_one(self) -> None:
+        self._channel.raise_if_ended()
+        before = self._answers
+        self._channel.pika.basic_get(self._queue, self._on_message)
+        self._channel.expect(lambda: self._answers > before)
+
+    def _consume(self, limit: int) -> None:
+        if self._consumer is None and self._unread and self._wants_more(limit):
+            self._start_slice(max(self._fitting(limit - len(self._arrived)), self._ahead))
+        last_progress = time.monotonic()
+        while self._owed and self._wants_more(limit):
+            owed = self._owed
+            self._link.wait(lambda: not (self._owed and self._wants_more(limit)) or self._channel.error, QUIET_S)
+            self._channel.raise_if_ended()
+            if self._owed < owed:
+                last_progress = time.monotonic()
+            elif not self._channel.count(self._queue)[0]:  # expired, purged or taken by someone else
+                self._finish_slice()
+                self._unread = 0
+            elif time.monotonic() - last_progress > self._link.timeout:
+                raise BrokerError(f"{self._link.broker}: {self._queue} holds messages but delivers none")
+        if not self._owed:
+            self._finish_slice()
+
+    def _fitting(self, limit: int) -> int:
+        mean_size = (self._facts.size_bytes or 0) // max(self._facts.depth or 0, 1)
+        return max(1, min(limit, BATCH_BYTES // max(mean_size, 1)))
+
+    def _start_slice(self, size: int) -> None:
+        self._owed = min(size, self._unread)
+        self._slices += 1
+        self._channel.raise_if_ended()
+        self._channel.pika.basic_qos(prefetch_count=self._owed, callback=lambda _: None)
+        self._consumer = f"queuewatch-{self._slices:06}"
+        self._channel.call(self._channel.pika.basic_consume, self._queue, self._on_message, consumer_tag=self._consumer)
+
+    def _finish_slice(self) -> None:
+        """Must come before an acknowledgement, which would give the consumer new credit."""
+        if self._consumer is not None:
+            consumer, self._consumer, self._owed = self._consumer, None, 0
+            if consumer in self._channel.pika.consumer_tags:  # deleting the queue cancels it for us
+                self._channel.call(self._channel.pika.basic_cancel, consumer)
+
+    def _let_acks_reach_the_leader(self) -> None:
+        """After some 32 single acknowledgements a channel queues the rest, and closing it drops them.
+
+        A get goes through the queue's log, and so waits for what is ahead of it. It is harmless here:
+        acknowledgements go singly only past messages that are to be released anyway.
+        """
+        for _ in range(3):
+            self._get_one()
+
+    def _await_release(self) -> None:
+        """A quorum queue takes released messages back a moment later, and the next pass would find them gone."""
+        deadline = time.monotonic() + RELEASE_S
+        with suppress(BrokerError):
+            channel = self._link.channel()
+            while channel.count(self._queue)[0] < len(self._held) + self._unread and time.monotonic() < deadline:
+                time.sleep(0.02)
+
+    def _on_empty(self, _: object) -> None:
+        self._answers += 1
+        self._unread = 0
+
+    def _on_message(
+        self, _: object, method: spec.Basic.Deliver | spec.Basic.GetOk, properties: Any, body: bytes
+    ) -> None:
+        envelope = amqp.pack(_encoded(method.exchange), _encoded(method.routing_key), properties.raw)
+        tag = method.delivery_tag or 0
+        self._arrived.append(Delivery(Message(envelope, body), tag))
+        self._arrived_bytes += len(body)
+        self._held[tag] = None
+        self._answers += 1
+        self._owed, self._unread = max(self._owed - 1, 0), max(self._unread - 1, 0)
+
+
+def _encoded(name: str | bytes | None) -> bytes:
+    return name.encode() if isinstance(name, str) else name or b""

@@ -1,0 +1,162 @@
+"""Sends letters to their target queue, each by the best route that the login may use."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from queuewatch.brokers.protocol import Outgoing
+from queuewatch.brokers.rabbitmq.link import ChannelRefused, Link
+from queuewatch.brokers.rabbitmq.publisher import Publication, Publisher
+from queuewatch.brokers.rabbitmq.routes import Route, private_route_needs, routes_for, second_failure
+from queuewatch.brokers.rabbitmq.topology import DeadLetterRoute, Keys, Topology
+from queuewatch.errors import BrokerError, Denied, NotFound
+from queuewatch.letters import amqp
+from queuewatch.model import NOT_TRIED, BrokerFacts, Order, Outcome
+
+FRESH_S = 5  # how long the bindings that prove a route are trusted
+LARGE_BYTES = 4_000_000  # may exceed max_message_size, which the broker does not tell
+
+
+class Destination(NamedTuple):
+    topology: Topology
+    dead_letter_route: DeadLetterRoute | None
+    route_known: bool
+
+
+class RabbitSender:
+    """A publish that the broker refuses closes the channel and leaves its whole batch in doubt.
+
+    So whatever may be refused goes alone: the first letter through each exchange, and large ones.
+    """
+
+    def __init__(
+        self, link: Link, dlq: str, order: Order, account: BrokerFacts, look_up: Callable[[str], Destination]
+    ) -> None:
+        self.notes: list[str] = []
+        self.broken: BrokerError | None = None
+        self._link, self._dlq, self._order, self._account, self._look_up = link, dlq, order, account, look_up
+        self._publisher = Publisher(link)
+        self._destinations: dict[str, Destination] = {}
+        self._looked_up_at = 0.0
+        self._choices: dict[tuple[object, ...], Route | Outcome] = {}
+        self._proven: set[tuple[str, str]] = set()  # target and exchange
+        self._prepared: set[str] = set()
+        self._barred: dict[str, str] = {}  # exchange, and why
+
+    def send(self, letters: Sequence[Outgoing]) -> list[Outcome]:
+        outcomes = [NOT_TRIED] * len(letters)
+        if time.monotonic() - self._looked_up_at > FRESH_S:
+            self._looked_up_at, self._destinations, self._choices = time.monotonic(), {}, {}
+        batch: dict[int, Publication] = {}
+        try:
+            for position, letter in enumerate(letters):
+                resend = amqp.prepare_resend(letter.message, letter.origin)
+                route = self._route(resend, letter.target)
+                if isinstance(route, Outcome):
+                    outcomes[position] = route
+                elif (letter.target, route.exchange) in self._proven and len(letter.message.body) < LARGE_BYTES:
+                    batch[position] = Publication(route.exchange, route.key, resend.properties, letter.message.body)
+                else:
+                    self._publish(batch, outcomes)
+                    outcomes[position] = self._send_alone(resend, letter)
+                    self._link.raise_if_ended()
+            self._publish(batch, outcomes)
+        except BrokerError as error:
+            self.broken = error
+        return outcomes
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _publish(self, batch: dict[int, Publication], outcomes: list[Outcome]) -> None:
+        if batch:
+            results, error = self._publisher.publish(list(batch.values()))
+            for position, result in zip(batch, results, strict=True):
+                outcomes[position] = result
+            batch.clear()
+            if error:
+                raise error
+
+    def _send_alone(self, resend: amqp.Resend, letter: Outgoing) -> Outcome:
+        while isinstance(route := self._route(resend, letter.target), Route):
+            publication = Publication(route.exchange, route.key, resend.properties, letter.message.body)
+            [outcome], error = self._publisher.publish([publication])
+            if isinstance(error, Denied | NotFound):
+                shown = route.exchange or "amq.default"
+                self._bar(route.exchange, f"write permission on {shown}" if isinstance(error, Denied) else str(error))
+            elif isinstance(error, ChannelRefused):
+                return Outcome("failed", str(error))
+            else:
+                if outcome.state == "sent":
+                    self._proven.add((letter.target, route.exchange))
+                    self._note(route, letter.target)
+                return outcome
+        return route
+
+    def _route(self, resend: amqp.Resend, target: str) -> Route | Outcome:
+        key = (target, *resend[1:])
+        if key not in self._choices:
+            self._choices[key] = self._choose(resend, target)
+        return self._choices[key]
+
+    def _choose(self, resend: amqp.Resend, target: str) -> Route | Outcome:
+        if resend.user_id not in (None, self._link.user.encode()) and not self._account.may_impersonate:
+            return Outcome("failed", f"it carries another user_id: user '{self._link.user}' needs the impersonator tag")
+        try:
+            if target not in self._destinations:
+                self._destinations[target] = self._look_up(target)
+        except NotFound:
+            return Outcome("failed", f"{target} does not exist")
+        topology, dead_letter_route, route_known = self._destinations[target]
+        nowhere = route_known and not second_failure(resend.routing_key, topology, dead_letter_route).queues
+        if nowhere and not self._order.accepts("second-failure"):
+            return Outcome(
+                "failed", f"{target} has no dead-letter route for its routing key, so a second failure would lose it"
+            )
+        routes = routes_for(resend, target, self._dlq, topology, dead_letter_route)
+        for route in routes:
+            if route.way == "private" and route.exchange not in self._barred:
+                self._prepare_private(route.exchange, target, topology)
+            if route.exchange not in self._barred:
+                return route
+        needs = "; or ".join(dict.fromkeys(self._barred[route.exchange] for route in routes))
+        return Outcome("failed", f"no safe route to {target}: user '{self._link.user}' needs {needs}")
+
+    def _prepare_private(self, exchange: str, target: str, topology: Topology) -> None:
+        """The exchange stays afterwards: some consumers publish their retries to the exchange a message came by."""
+        existing = topology.exchanges.get(exchange)
+        if existing:
+            foreign = topology.reach(exchange, Keys("")).queues - {target}
+            if existing.type != "fanout" or existing.alternate not in (None, exchange) or foreign:
+                self._bar(exchange, f"{exchange} to be a fanout that leads to {target} alone")
+                return
+            if topology.reaches_only(exchange, "", target):
+                return
+        if exchange in self._prepared:
+            return
+        self._prepared.add(exchange)
+        channel = self._publisher.open()
+        try:
+            if not existing:
+                # Naming itself as its alternate overrides any policy that would swallow a returned message.
+                arguments = {"alternate-exchange": exchange}
+                channel.call(channel.pika.exchange_declare, exchange, "fanout", durable=True, arguments=arguments)
+            channel.call(channel.pika.queue_bind, target, exchange, "")
+        except Denied:
+            self._bar(exchange, private_route_needs(target))
+        except (NotFound, ChannelRefused) as error:
+            self._bar(exchange, f"a usable {exchange} ({error})")
+
+    def _bar(self, exchange: str, need: str) -> None:
+        self._barred[exchange] = need
+        self._choices.clear()
+
+    def _note(self, route: Route, target: str) -> None:
+        if route.way == "default":
+            note = f"Sent to {target} through the default exchange, so the routing key became the queue's name."
+        else:
+            note = (
+                f"Sent to {target} through {route.exchange or 'the default exchange'}, with the original routing key."
+            )
+        if note not in self.notes:
+            self.notes.append(note)

@@ -1,0 +1,46 @@
+"""`queuewatch check`: tries each connection and permission, and touches no message."""
+
+from collections.abc import Iterator
+
+from queuewatch import words
+from queuewatch.brokers.protocol import Probe
+from queuewatch.collectors import hazards
+from queuewatch.collectors.metrics import pair_broker
+from queuewatch.context import Context
+from queuewatch.errors import BrokerError
+from queuewatch.model import DlqState
+from queuewatch.store import queues
+
+
+def check_store(context: Context) -> Iterator[Probe]:
+    yield Probe(str(context.store.path), True, "holds letters unencrypted, as they are; only its owner can read it")
+    if not context.config.alerts.channels:
+        yield Probe("alerts", None, "no channel is configured, so alerts show only on the dashboard")
+
+
+def check_broker(context: Context, name: str) -> Iterator[Probe]:
+    broker, config = context.brokers[name], context.config
+    try:
+        health, listed = broker.health(), broker.list_queues()
+        with context.store.read() as db:
+            known = {queue.key: queue for queue in queues.of_brokers(db, [name])}
+        dlqs = {key: found.origins for key, found in pair_broker(config, listed, known).items() if found.role == "dlq"}
+        yield Probe("queues", True, f"{words.count(len(listed), 'queue')}, {words.count(len(dlqs), 'DLQ')}")
+        if health.alarm:
+            yield Probe("alarms", False, health.alarm)
+        for key, facts in listed.items():
+            if facts.problem:
+                yield Probe(key.name, False if facts.on_sqs else None, facts.problem)
+            elif key in dlqs:
+                state = known[key].dlq if key in known else DlqState()
+                if reason := hazards.why_not_read(facts, state, config.for_queue(key).dead_letters):
+                    yield Probe(key.name, None, f"is only counted, because {reason}")
+        yield from broker.probe(
+            {
+                key: origins
+                for key, origins in dlqs.items()
+                if config.for_queue(key).dead_letters != "count" and not hazards.unreadable(listed[key])
+            }
+        )
+    except BrokerError as error:
+        yield Probe("connection", False, str(error))

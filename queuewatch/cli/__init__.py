@@ -1,0 +1,56 @@
+"""The `queuewatch` command. Exit status: 0 done, 1 not wholly done, 2 wrong use or configuration."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from queuewatch import words
+from queuewatch.cli import jobs, letters, running, watching
+from queuewatch.cli.options import CONFIG_VARIABLE
+from queuewatch.errors import QueuewatchError, UsageError
+from queuewatch.logs import set_up_logging
+
+app = typer.Typer(
+    help="Watch RabbitMQ and Amazon SQS queues, alert on trouble, and replay dead letters.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they can print local variables
+    rich_markup_mode=None,
+)
+for command in (
+    running.run,
+    running.demo,
+    watching.check,
+    watching.collect,
+    watching.queues,
+    watching.alerts,
+    watching.forget,
+    letters.causes,
+    letters.letters,
+    jobs.replay,
+    jobs.capture,
+    jobs.jobs,
+):
+    app.command()(command)
+
+
+@app.callback()
+def _remember_config(
+    call: typer.Context,
+    config: Annotated[Path, typer.Option(envvar=CONFIG_VARIABLE, metavar="FILE", help="The configuration.")] = Path(
+        "config.yaml"
+    ),
+) -> None:
+    call.obj = config
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    set_up_logging()
+    try:
+        app(arguments, prog_name="queuewatch")
+    except QueuewatchError as error:
+        print(f"queuewatch: {words.printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,123 @@
+"""Takes a plan through its question to a job, and follows the job until it ends or pauses."""
+
+import sys
+import threading
+import time
+import uuid
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict
+
+import typer
+
+from queuewatch import words
+from queuewatch.cli.output import print_json, say
+from queuewatch.context import Context
+from queuewatch.model import Books
+from queuewatch.replay.control import find_job, lease_name, pause_job, start_job
+from queuewatch.replay.plan import Plan
+from queuewatch.replay.report import Report, report_on
+from queuewatch.replay.worker import run_job
+from queuewatch.service import SERVICE_LEASE
+from queuewatch.store import eligibility, leases
+
+POLL_S = 0.05
+PROGRESS_S = 2
+_MARKS = {"pass": "ok", "unknown": "?", "warn": "WARNING", "refuse": "REFUSED"}
+
+
+def carry_out(context: Context, plan: Plan, *, dry_run: bool, yes: bool, as_json: bool) -> None:
+    _show_plan(plan)
+    if plan.refusals:
+        unstarted, status = "refused", 1
+    elif dry_run or not (plan.letters or plan.left_out):
+        unstarted, status = "planned" if dry_run else "done", 0
+    elif plan.warnings and not yes and not _asked():
+        unstarted, status = "cancelled", 1
+    else:
+        report = follow(context, start_job(context, plan, uuid.uuid4().hex, accept_any=yes))
+        if as_json:
+            print_json(report_as_json(report))
+        raise typer.Exit(not report.wholly_done)
+    if as_json:
+        books = Books(left_out=sum(number for _, number in plan.left_out), not_yet_sent=plan.letters)
+        checks = [check._asdict() for check in plan.checks]
+        print_json({"id": None, "state": unstarted, **_books_as_json(books), "checks": checks, "notes": plan.notes})
+    raise typer.Exit(status)
+
+
+def follow(context: Context, job_id: int) -> Report:
+    """Runs the job here whenever no `queuewatch run` is alive to do it."""
+    stop, shown_at = threading.Event(), time.monotonic()
+    own: Future[None] | None = None
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            while True:
+                if own and own.done():
+                    own = own.result()
+                with context.store.read() as db:
+                    job, taken = find_job(db, job_id), leases.is_held(db, lease_name(job_id))
+                    served = leases.is_held(db, SERVICE_LEASE)
+                    if time.monotonic() - shown_at > PROGRESS_S:
+                        say(f"Job {job_id}: {report_on(db, job_id).tally}")
+                        shown_at = time.monotonic()
+                if not (own or taken):
+                    if job.state == "paused" or job.ended_at:
+                        break
+                    own = None if served else pool.submit(run_job, context, job_id, stop)
+                time.sleep(POLL_S)
+        except KeyboardInterrupt:
+            if not (own and own.done()):
+                pause_job(context.store, job_id)
+        finally:
+            stop.set()
+    with context.store.read() as db:
+        report = report_on(db, job_id)
+    say(f"Job {job_id} is {report.job.state}: {report.tally}.")
+    for line in report.details:
+        say(f"  {line}")
+    if report.job.state == "paused":
+        say(f"Go on with: queuewatch jobs resume {job_id}")
+    return report
+
+
+def report_as_json(report: Report) -> dict[str, object]:
+    job = report.job
+    return {
+        "id": job.id,
+        "kind": job.kind,
+        "title": job.title,
+        "state": job.state,
+        **_books_as_json(report.books),
+        "rate": job.order.rate,
+        "reason": job.reason,
+        "notes": job.notes,
+        "not_sent": [
+            {"state": state, "reason": reason, "count": number, "ids": ids}
+            for state, reason, number, ids in report.setbacks
+        ],
+        "created_at": words.iso_time(job.created_at),
+        "ended_at": words.iso_time(job.ended_at),
+    }
+
+
+def _books_as_json(books: Books) -> dict[str, int]:
+    return {"selected": books.selected, **asdict(books)}
+
+
+def _show_plan(plan: Plan) -> None:
+    pace = f", at most {plan.order.rate:g} a second" if plan.order.rate else ""
+    say(f"{plan.title}: {words.count(plan.letters, 'letter')}{pace}")
+    for key, number in plan.left_out:
+        way_on = f" (--include {key})" if key in eligibility.INCLUDABLE else ""
+        say(f"  left out  {words.count(number, 'letter')}: {eligibility.REASONS[key]}{way_on}")
+    for check in plan.checks:
+        say(f"  {_MARKS[check.result]:<8}  {check.text}")
+    for note in plan.notes:
+        say(f"  note      {note}")
+
+
+def _asked() -> bool:
+    if sys.stdin.isatty():
+        return typer.confirm("Go on despite the warnings?", err=True)
+    say("Nothing was done. Pass --yes to go on despite the warnings.")
+    return False

@@ -1,0 +1,52 @@
+"""Options that several commands share, and what they refer to."""
+
+from typing import Annotated
+
+import typer
+
+from queuewatch.config import load_config
+from queuewatch.context import Context, open_context
+from queuewatch.errors import UsageError
+from queuewatch.model import Queue
+from queuewatch.store import queues
+
+CONFIG_VARIABLE = "QUEUEWATCH_CONFIG"
+LARGEST_ID = 2**62
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Dlq = Annotated[str | None, typer.Option("--dlq", metavar="QUEUE", help="The DLQ's name.")]
+InBroker = Annotated[str | None, typer.Option("--broker", metavar="NAME", help="Where several DLQs share the name.")]
+InVhost = Annotated[str | None, typer.Option("--vhost", metavar="NAME", help="Where several DLQs share the name.")]
+CauseId = Annotated[str | None, typer.Option("--cause", metavar="ID", help="An id from `queuewatch causes`.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Go on despite warnings. It overrides no refusal.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the plan, and change nothing.")]
+
+
+def context_of(call: typer.Context) -> Context:
+    context = open_context(load_config(call.obj))
+    call.call_on_close(context.store.close)
+    return context
+
+
+def named_queues(context: Context, name: str, broker: str | None, vhost: str | None) -> list[Queue]:
+    with context.store.read() as db:
+        return [
+            queue
+            for queue in queues.of_brokers(db, context.brokers)
+            if queue.key.name == name and broker in (None, queue.key.broker) and vhost in (None, queue.key.vhost)
+        ]
+
+
+def find_dlq(context: Context, name: str, broker: str | None, vhost: str | None) -> Queue:
+    named = named_queues(context, name, broker, vhost)
+    found = [queue for queue in named if queue.role == "dlq" or queue.captured]
+    if len(found) > 1:
+        places = ", ".join(queue.key.place for queue in found)
+        raise UsageError(f"{name} exists on {places}; choose one with --broker and --vhost")
+    if found:
+        return found[0]
+    if named:
+        raise UsageError(
+            f"{name} is taken for a {named[0].role} queue; if it is a DLQ, give it role: dlq under queues:"
+        )
+    raise UsageError(f"no queue named {name} has been seen; queuewatch collect looks for new ones")

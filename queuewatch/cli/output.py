@@ -1,0 +1,31 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from queuewatch import words
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2))
+
+
+def say(text: str) -> None:
+    print(words.printable(text), file=sys.stderr)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], when_empty: str) -> None:
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(words.printable(str(cell))) for cell in row))
+    if table.row_count:
+        Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+    else:
+        say(when_empty)

@@ -1,0 +1,127 @@
+"""Commands about brokers, queues and alerts."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from queuewatch import words
+from queuewatch.alerts.evaluation import alert_as_json
+from queuewatch.checkup import check_broker, check_store
+from queuewatch.cli.options import AsJson, context_of
+from queuewatch.cli.output import print_json, print_table, say
+from queuewatch.collectors.coverage import describe_coverage
+from queuewatch.collectors.metrics import forget_missing
+from queuewatch.errors import UsageError
+from queuewatch.model import Queue
+from queuewatch.service import collect_once
+from queuewatch.store import alerts as stored_alerts
+from queuewatch.store import queues as stored_queues
+
+
+def check(call: typer.Context, as_json: AsJson = False) -> None:
+    """Try the configuration, each connection and each permission."""
+    context = context_of(call)
+    found = [(None, probe) for probe in check_store(context)] + [
+        (name, probe) for name in context.brokers for probe in check_broker(context, name)
+    ]
+    if as_json:
+        print_json([{"broker": name, **probe._asdict()} for name, probe in found])
+    else:
+        marks = {True: "ok", False: "FAILED", None: "note"}
+        rows = ((marks[probe.ok], name or "", probe.subject, probe.detail) for name, probe in found)
+        print_table(("Result", "Broker", "Subject", "Detail"), rows, "")
+    raise typer.Exit(any(probe.ok is False for _, probe in found))
+
+
+def collect(call: typer.Context, as_json: AsJson = False) -> None:
+    """Make one full pass of every collector and of the alert rules."""
+    context = context_of(call)
+    problems = collect_once(context)
+    with context.store.read() as db:
+        known, open_alerts = stored_queues.of_brokers(db, context.brokers), stored_alerts.open_alerts(db)
+    waiting = sum(queue.copied + queue.captured for queue in known)
+    if as_json:
+        print_json({"queues": len(known), "letters": waiting, "alerts": len(open_alerts), "problems": problems})
+    for problem in problems:
+        say(problem)
+    totals = {"queue": len(known), "letter": waiting, "open alert": len(open_alerts)}
+    say(", ".join(words.count(number, noun) for noun, number in totals.items()))
+    raise typer.Exit(bool(problems))
+
+
+def queues(call: typer.Context, as_json: AsJson = False) -> None:
+    """List the queues, as the last pass saw them."""
+    context, now = context_of(call), time.time()
+    with context.store.read() as db:
+        known = stored_queues.of_brokers(db, context.brokers)
+        statuses = {name: stored_queues.broker_status(db, name) for name in context.brokers}
+    for status in statuses.values():
+        if problem := status.error or status.warning:
+            say(problem)
+    stale = {
+        queue.id
+        for queue in known
+        if statuses[queue.key.broker].error or not queue.is_fresh(now, context.config.interval)
+    }
+    if as_json:
+        print_json([_queue_as_json(queue, queue.id in stale) for queue in known])
+        return
+    rows = (
+        (
+            queue.key.place,
+            queue.key.name,
+            queue.role,
+            words.figure(queue.depth),
+            words.figure(queue.facts.in_flight),
+            words.age(queue.age),
+            words.share(queue.flow.retry_rate),
+            f"{words.duration(now - queue.seen_at)} ago{', STALE' if queue.id in stale else ''}",
+        )
+        for queue in known
+    )
+    headings = ("Broker", "Queue", "Role", "Depth", "In flight", "Oldest", "Retried", "Seen")
+    print_table(headings, rows, "No queue has been seen. Run queuewatch collect, or queuewatch check.")
+
+
+def alerts(call: typer.Context, as_json: AsJson = False) -> None:
+    """List the open alerts."""
+    with context_of(call).store.read() as db:
+        found = stored_alerts.open_alerts(db)
+    if as_json:
+        print_json([alert_as_json(alert) for alert in found])
+    else:
+        rows = ((alert.severity, alert.rule, words.clock_time(alert.since), alert.summary) for alert in found)
+        print_table(("Severity", "Rule", "Since", "Summary"), rows, "No alert is open.")
+
+
+def forget(call: typer.Context, broker: Annotated[str, typer.Argument(help="A name under brokers:")]) -> None:
+    """Take the queues that a broker no longer lists for deleted. Captured letters stay."""
+    context = context_of(call)
+    if broker not in context.brokers:
+        raise UsageError(f"there is no broker {broker}; expected one of {', '.join(context.brokers)}")
+    say(f"Forgot {words.count(forget_missing(context, broker), 'queue')}.")
+
+
+def _queue_as_json(queue: Queue, stale: bool) -> dict[str, object]:
+    return {
+        "broker": queue.key.broker,
+        "vhost": queue.key.vhost or None,
+        "name": queue.key.name,
+        "kind": queue.facts.kind,
+        "role": queue.role,
+        "origins": queue.pairing.origins,
+        "depth": queue.depth,
+        "ready": queue.facts.ready,
+        "in_flight": queue.facts.in_flight,
+        "delayed": queue.facts.delayed,
+        "captured": queue.captured,
+        "consumers": queue.facts.consumers,
+        "oldest_age_s": None if queue.age.seconds is None else round(queue.age.seconds, 2),
+        "age_source": queue.age.source,
+        "age_note": queue.age.note or None,
+        **queue.flow._asdict(),
+        "coverage": describe_coverage(queue) if queue.role == "dlq" else None,
+        "seen_at": words.iso_time(queue.seen_at),
+        "stale": stale,
+    }

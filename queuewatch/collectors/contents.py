@@ -1,0 +1,171 @@
+"""Reads each DLQ that has changed, in its mode: copy, capture or count."""
+
+import threading
+import time
+from collections.abc import Sequence
+from hashlib import sha256
+
+from queuewatch.collectors import hazards
+from queuewatch.collectors.cloudwatch import MONTH_S
+from queuewatch.collectors.dlq_pass import BATCH, DlqPass, lease_name, look, open_pass
+from queuewatch.collectors.recogniser import surroundings
+from queuewatch.config import SqsSettings
+from queuewatch.context import Context
+from queuewatch.errors import BrokerError, Denied, NotFound
+from queuewatch.letters.causes import find_cause
+from queuewatch.letters.reading import read_marks
+from queuewatch.model import Queue
+from queuewatch.store import intake, leases, letters, queues, tallies
+
+CAPTURE_TURN_S = 30  # then the broker's other DLQs get their turn
+LETTERS_PER_IDLE_S = 100  # after copying 6,000 letters, wait a minute
+RECHECK_S = 60
+
+
+def collect_contents(context: Context, broker: str, stop: threading.Event, *, at_once: bool = False) -> list[str]:
+    """`at_once` looks at every DLQ live, and does not wait out a back-off. Returns what went wrong."""
+    with context.store.read() as db:
+        neighbours = queues.of_brokers(db, [broker])
+        unreadable = queues.broker_status(db, broker).error is not None
+    problems = []
+    for dlq in (queue for queue in neighbours if queue.role == "dlq"):
+        _refile(context, dlq, neighbours)
+        if stop.is_set() or unreadable or dlq.missing_since or not (at_once or _is_due(context, dlq, time.time())):
+            continue
+        with leases.hold(context.store, lease_name(dlq)) as lease:
+            if lease is None:
+                continue
+            try:
+                _read(context, dlq, lease, stop, at_once)
+            except NotFound:
+                continue
+            except Denied as error:  # a login that may not read is a way to run, not a failure
+                _note(context, dlq, hazard=str(error), error=None, fruitless_reads=0, deliveries=dlq.dlq.deliveries)
+            except BrokerError as error:
+                problems.append(f"reading {dlq.key.name} failed: {error}")
+                _note(context, dlq, error=str(error), next_read_at=time.time() + context.config.interval)
+    return problems
+
+
+def _is_due(context: Context, dlq: Queue, now: float) -> bool:
+    state = dlq.dlq
+    if state.hazard and dlq.reported.depth == state.ready and now - state.live_at < RECHECK_S:
+        return False
+    if dlq.reported.depth == 0 and not (dlq.copied or state.ready or state.error):
+        return False
+    if now < state.next_read_at:
+        return False
+    capturing = context.config.for_queue(dlq.key).dead_letters == "capture"
+    return capturing or bool(state.hazard or state.error) or _changed(context, dlq, dlq.reported.depth)
+
+
+def _changed(context: Context, dlq: Queue, depth: int | None) -> bool:
+    state, reported = dlq.dlq, dlq.reported
+    if depth != state.read_depth or not state.read_to_the_end:
+        return True
+    if dlq.seen_at - state.read_at < reported.stats_lag_s:
+        return False
+    # At an unchanged depth, letters may still have been swapped for others.
+    mark = repr((reported.size_bytes, reported.head_timestamp, reported.counters and reported.counters.finished))
+    if state.read_mark is None:
+        _note(context, dlq, read_mark=mark)
+    return state.read_mark not in (None, mark)
+
+
+def _read(context: Context, stored: Queue, lease: leases.Lease, stop: threading.Event, at_once: bool) -> None:
+    mode = context.config.for_queue(stored.key).dead_letters
+    if mode == "count":
+        _note(context, stored, hazard=hazards.why_not_read(stored.facts, stored.dlq, mode))
+        _forget_if_empty(context, stored)
+        return
+    dlq = look(context, stored)
+    hazard = hazards.why_not_read(dlq.facts, dlq.dlq, mode)
+    allowance = None if mode == "capture" else _requests_left(context, dlq)
+    if hazard is None and allowance is not None and allowance <= 0:
+        hazard = "this month's monthly_copy_requests are spent"
+    _note(context, dlq, hazard=hazard, error=None)
+    if _forget_if_empty(context, dlq) or hazard:
+        return
+    if mode == "capture":
+        deadline = time.monotonic() + CAPTURE_TURN_S
+        with open_pass(context, dlq, lease) as reading:
+            while not stop.is_set() and (at_once or time.monotonic() < deadline) and (deliveries := reading.receive()):
+                reading.capture(deliveries)
+    elif _changed(context, dlq, dlq.facts.depth):
+        _copy(context, dlq, lease, stop, allowance)
+
+
+def _copy(context: Context, dlq: Queue, lease: leases.Lease, stop: threading.Event, allowance: int | None) -> None:
+    bound, size = context.config.copying, 0
+    with open_pass(context, dlq, lease, ahead=bound.max_letters) as reading:
+        while not stop.is_set() and _within_bounds(context, reading, size, allowance):
+            deliveries = reading.receive(min(BATCH, bound.max_letters - reading.held))
+            if not deliveries:
+                break
+            with context.store.write() as db:
+                batch = reading.record(db, deliveries)
+            reading.remove_leftovers(batch)
+            size += sum(len(delivery.message.body) for delivery in deliveries)
+        held = reading.held
+    settings, pause = (context.config.brokers[dlq.key.broker], max(context.config.interval, held / LETTERS_PER_IDLE_S))
+    with context.store.write() as db:
+        if isinstance(settings, SqsSettings):
+            tallies.add(db, _budget_name(dlq), reading.reader.requests)
+            pause = max(pause, reading.reader.requests * MONTH_S / settings.monthly_copy_requests)
+        queues.change_dlq(db, dlq.id, next_read_at=time.time() + pause, read_to_the_end=not stop.is_set())
+
+
+def _within_bounds(context: Context, reading: DlqPass, size: int, allowance: int | None) -> bool:
+    bound = context.config.copying
+    affordable = allowance is None or 2 * reading.reader.requests < allowance  # releasing costs as much again
+    return affordable and reading.held < bound.max_letters and size < bound.max_size and not reading.overdue
+
+
+def _forget_if_empty(context: Context, dlq: Queue) -> bool:
+    """An empty DLQ needs no reading to know that its letters are gone."""
+    if dlq.facts.depth != 0:
+        return False
+    with context.store.write() as db:
+        intake.mark_gone(db, [known.id for known in intake.in_dlq(db, dlq.id)], time.time())
+        queues.change_dlq(
+            db, dlq.id, ready=0, read_depth=0, whole=True, read_to_the_end=True, deliveries=0, fruitless_reads=0
+        )
+    return True
+
+
+def _requests_left(context: Context, dlq: Queue) -> int | None:
+    settings = context.config.brokers[dlq.key.broker]
+    if not isinstance(settings, SqsSettings):
+        return None
+    with context.store.read() as db:
+        return settings.monthly_copy_requests - tallies.value(db, _budget_name(dlq))
+
+
+def _budget_name(dlq: Queue) -> str:
+    return f"copy requests {dlq.key.broker} {time.strftime('%Y-%m', time.gmtime())}"
+
+
+def _refile(context: Context, dlq: Queue, neighbours: Sequence[Queue]) -> None:
+    """Origins depend on the topology and the configuration, and either may change after a letter was read."""
+    around = surroundings(context.config, dlq, neighbours)
+    basis = sha256(repr((around.origins, around.configured_origin)).encode()).hexdigest()[:16]
+    if basis == dlq.dlq.origin_basis:
+        return
+    after = 0
+    while True:
+        with context.store.write() as db:
+            batch = intake.waiting_after(db, dlq.id, after, BATCH // 10)
+            if not batch:
+                queues.change_dlq(db, dlq.id, origin_basis=basis)
+                return
+            for letter in batch:
+                message = letters.contents(db, [letter.id])[letter.id]
+                finding = find_cause(read_marks(dlq.facts, message).deaths, around)
+                if finding.cause != letter.cause:
+                    intake.refile(db, letter.id, finding)
+        after = batch[-1].id
+
+
+def _note(context: Context, dlq: Queue, **changes: object) -> None:
+    with context.store.write() as db:
+        queues.change_dlq(db, dlq.id, **changes)

@@ -1,0 +1,184 @@
+"""One reading of a DLQ, by a collector or a job, under the DLQ's lease.
+
+Each batch is received, then committed to the store, and only then removed from the broker. Between that commit
+and the end of the pass the removal is unsettled: should the pass break off, the next one looks out for duplicates.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from queuewatch.brokers.protocol import Delivery, DlqReader
+from queuewatch.collectors.recogniser import Held, Recogniser
+from queuewatch.context import Context
+from queuewatch.errors import BrokerError, StoreError
+from queuewatch.model import Job, Queue
+from queuewatch.store import Db, intake, letters, queues
+from queuewatch.store.leases import Lease
+
+BATCH = 1000
+MAX_HOLD_S = 240  # with the last batch and the release, under five minutes
+# A broker that crashes forgets acknowledgements that it had not yet written down.
+BROKER_FORGETS_S = 10
+
+
+def lease_name(dlq: Queue) -> str:
+    return f"DLQ {dlq.id}"
+
+
+def look(context: Context, dlq: Queue) -> Queue:
+    """The DLQ with its live facts. Call it under the lease."""
+    facts = context.brokers[dlq.key.broker].inspect(dlq.key)
+    with context.store.write() as db:
+        now, state = time.time(), queues.dlq_state(db, dlq.id)
+        if not facts.on_sqs and now - state.read_at < facts.stats_lag_s:  # the statistics still show what we held
+            facts = replace(facts, in_flight=0)
+        if facts.ready is not None:
+            live = {"ready": facts.ready, "in_flight": facts.in_flight or 0, "consumers": facts.consumers}
+            queues.change_dlq(db, dlq.id, live_at=now, **live)
+        return replace(dlq, facts=facts, dlq=queues.dlq_state(db, dlq.id))
+
+
+@contextmanager
+def open_pass(
+    context: Context, dlq: Queue, lease: Lease, job: Job | None = None, ahead: int = 0
+) -> Iterator["DlqPass"]:
+    """`dlq` comes from `look`."""
+    reader = context.brokers[dlq.key.broker].read(dlq.key, dlq.facts, ahead)
+    try:
+        reading = DlqPass(context, dlq, lease, reader, job)
+    except BaseException:
+        with suppress(BrokerError):
+            reader.close()
+        raise
+    try:
+        yield reading
+    except BaseException as error:
+        with suppress(BrokerError, StoreError):
+            reading.end(error)
+        raise
+    reading.end(None)
+
+
+class DlqPass:
+    def __init__(self, context: Context, dlq: Queue, lease: Lease, reader: DlqReader, job: Job | None) -> None:
+        self.dlq, self.reader = dlq, reader
+        self._context, self._lease = context, lease
+        self._deadline = time.monotonic() + MAX_HOLD_S
+        self._held: dict[int, int] = {}  # a delivery's handle, and how often that message has been delivered
+        self._last_removal_at: float | None = None
+        self._removal_owed = False
+        with context.store.write() as db:
+            lease.renew(db)
+            state = queues.dlq_state(db, dlq.id)
+            if state.unsettled_since is not None:
+                intake.mark_unsettled(db, dlq.id, state.unsettled_since)
+            # Counted beforehand, so that a pass that is killed counts too.
+            spent = {"deliveries": state.deliveries + 1, "fruitless_reads": state.fruitless_reads + 1}
+            queues.change_dlq(db, dlq.id, unsettled_since=None, read_depth=None, **spent, **self._times())
+            self._recogniser = Recogniser(db, context.config, dlq, job)
+
+    @property
+    def held(self) -> int:
+        return len(self._held)
+
+    @property
+    def overdue(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    def receive(self, limit: int = BATCH) -> list[Delivery]:
+        return self.reader.receive(limit)
+
+    def record(self, db: Db, deliveries: Sequence[Delivery], *, capture: bool = False) -> list[Held]:
+        self._lease.renew(db)
+        now = time.time()
+        batch = self._recogniser.recognise(db, deliveries, now, capture)
+        self._held |= {held.delivery.handle: held.marks.deliveries for held in batch}
+        if capture:
+            self.announce_removal(db, batch, now)
+        else:
+            queues.change_dlq(db, self.dlq.id, fruitless_reads=0, **self._times())
+        return batch
+
+    def announce_removal(self, db: Db, batch: Sequence[Held], now: float) -> None:
+        """Belongs in the commit that makes the letters safe elsewhere. `remove` follows that commit."""
+        state, count = queues.dlq_state(db, self.dlq.id), sum(not held.leftover for held in batch)
+        queues.change_dlq(
+            db,
+            self.dlq.id,
+            ready=max(0, state.ready - count),
+            removed=state.removed + count,
+            fruitless_reads=0,
+            unsettled_since=self._last_removal_at or now,  # the previous batch's acknowledgements may be in transit
+            **self._times(),
+        )
+        self._last_removal_at, self._removal_owed = now, True
+
+    def remove(self, batch: Sequence[Held]) -> None:
+        self.reader.remove([held.delivery for held in batch])
+        for held in batch:
+            del self._held[held.delivery.handle]
+        self._removal_owed = False
+
+    def capture(self, deliveries: Sequence[Delivery]) -> None:
+        with self._context.store.write() as db:
+            batch = self.record(db, deliveries, capture=True)
+        self.remove(batch)
+
+    def remove_leftovers(self, batch: Sequence[Held]) -> None:
+        """Finishes removals that were committed earlier, of messages that SQS has delivered again."""
+        if leftovers := [held for held in batch if held.leftover]:
+            self.remove(leftovers)
+
+    def end(self, error: BaseException | None) -> None:
+        whole = self.reader.whole and not self.dlq.facts.in_flight and not self.dlq.facts.consumers
+        try:
+            self.reader.close()
+        except BrokerError:
+            self._note_broken_off(BROKER_FORGETS_S)
+            raise
+        if error is not None:
+            self._note_broken_off(0 if self._removal_owed else None)
+            return
+        with self._context.store.write() as db:
+            self._lease.renew(db)
+            state, unseen = queues.dlq_state(db, self.dlq.id), self._recogniser.unseen()
+            deliveries = max(self._held.values(), default=0)
+            if whole:
+                intake.mark_gone(db, [known.id for known in unseen], time.time())
+                intake.mark_settled(db, self._recogniser.never_reappeared())
+            elif len(unseen) > 2 * self._context.config.copying.max_letters:
+                # The head of a DLQ that is never read whole keeps changing, and a copy is only a copy.
+                for chunk in intake.chunks([known.id for known in unseen if known.job_id is None]):
+                    letters.delete(db, chunk)
+            ready = self.held if whole else max(state.ready, self.held)
+            before = self.dlq.dlq
+            still_whole = before.whole and before.read_depth == self.dlq.facts.ready
+            queues.change_dlq(
+                db,
+                self.dlq.id,
+                ready=ready,
+                read_depth=ready,
+                read_mark=None,
+                whole=whole or still_whole,
+                read_to_the_end=whole or still_whole,
+                deliveries=deliveries if whole else max(deliveries, state.deliveries),
+                fruitless_reads=0,
+                unsettled_since=None,
+                error=None,
+                **self._times(),
+            )
+
+    def _note_broken_off(self, look_back_s: float | None) -> None:
+        """None means that every removal reached the broker all the same."""
+        with self._context.store.write() as db:
+            self._lease.renew(db)
+            state = queues.dlq_state(db, self.dlq.id)
+            changes: dict[str, object] = dict(self._times())
+            if state.unsettled_since is not None:
+                changes["unsettled_since"] = None if look_back_s is None else state.unsettled_since - look_back_s
+            queues.change_dlq(db, self.dlq.id, **changes)
+
+    def _times(self) -> dict[str, float]:
+        return dict.fromkeys(("live_at", "read_at"), time.time())

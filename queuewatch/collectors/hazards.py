@@ -1,0 +1,73 @@
+"""Whether a DLQ may be read. No broker can show a message without delivering it, and that is not always free. Pure."""
+
+import json
+import re
+import shlex
+
+from queuewatch.model import DlqState, Mode, QueueFacts, QueueKey
+
+MAX_DELIVERIES = 10
+MAX_FRUITLESS_READS = 3
+
+
+def unreadable(facts: QueueFacts) -> str | None:
+    """Why nothing at all may read it."""
+    if facts.kind == "stream":
+        return "it is a stream, from which letters cannot be removed"
+    if facts.exclusive:
+        return "it is exclusive to another connection"
+    return None
+
+
+def release_hazard(facts: QueueFacts, state: DlqState, configured: Mode | None) -> str | None:
+    """Why receiving a letter and giving it back could destroy it. A job there captures what it receives."""
+    if facts.on_sqs:
+        has_policy = facts.delivery_limit != "none"
+        return "it has a redrive policy of its own, and reading would push its letters onward" if has_policy else None
+    if facts.delivery_limit == "unknown":
+        return "it is a quorum queue whose delivery limit is not known, and reading could spend it"
+    if facts.delivery_limit != "none":
+        return f"it is a quorum queue with a delivery limit of {facts.delivery_limit}, and each read spends one"
+    if facts.kind == "quorum" and state.deliveries >= MAX_DELIVERIES and configured != "copy":
+        return (
+            f"one of its letters has been delivered {state.deliveries} times, so a later delivery limit or "
+            "an upgrade could destroy it; dead_letters: copy for this queue accepts that risk"
+        )
+    return None
+
+
+def keeps_breaking_off(facts: QueueFacts, state: DlqState) -> str | None:
+    """A crash loop or a full disk would otherwise receive the same letters until their limit destroys them."""
+    spare = facts.delivery_limit if isinstance(facts.delivery_limit, int) else MAX_FRUITLESS_READS
+    if state.fruitless_reads < max(1, min(MAX_FRUITLESS_READS, spare)):
+        return None
+    return "reading it broke off repeatedly, and each try spends its delivery limit; mend that, then capture it once"
+
+
+def why_not_read(facts: QueueFacts, state: DlqState, configured: Mode | None) -> str | None:
+    """Why a scheduled pass must only count."""
+    if configured == "count":
+        return "the configuration says dead_letters: count"
+    if reason := unreadable(facts):
+        return reason
+    if facts.consumers:
+        return "it has consumers, and reading would keep letters from them"
+    hazard = release_hazard(facts, state, configured)
+    if configured == "capture":
+        return keeps_breaking_off(facts, state) if hazard else None
+    if facts.auto_delete:
+        return "it is an auto-delete queue, which closing a consumer would delete"
+    if facts.on_sqs and facts.in_flight:
+        return hazard or "some of its messages are in flight, so someone else is reading it"
+    return hazard
+
+
+def policy_that_lifts_the_limit(dlq: QueueKey, facts: QueueFacts) -> str | None:
+    """Only where the limit can be RabbitMQ 4's default: -1 loses to any other, and 3.x refuses it."""
+    if facts.kind != "quorum" or facts.delivery_limit != 20:
+        return None
+    definition = json.dumps({"delivery-limit": -1})
+    options = ["-p", dlq.vhost, "--apply-to", "queues", "--priority", "100"]
+    return shlex.join(
+        ["rabbitmqctl", "set_policy", *options, f"{dlq.name}-no-limit", f"^{re.escape(dlq.name)}$", definition]
+    )

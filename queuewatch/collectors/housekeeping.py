@@ -1,0 +1,18 @@
+"""Keeps the store's size bounded."""
+
+import time
+
+from queuewatch.store import Store, history, intake, retention
+
+
+def keep_house(store: Store) -> None:
+    now = time.time()
+    with store.write() as db:
+        history.roll_up(db, now)
+    with store.read() as db:
+        expired = retention.expired_letters(db, now)
+    for chunk in intake.chunks(expired):  # a transaction each, so that a running job is not held up
+        with store.write() as db:
+            retention.drop_letters(db, list(chunk))
+    with store.write() as db:
+        retention.drop_old_records(db, now)

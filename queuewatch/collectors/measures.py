@@ -1,0 +1,146 @@
+"""Age, rates and retry rate, from one pass's facts and a short trail of earlier ones. Pure.
+
+RabbitMQ tells a message's age only on classic queues, and only if its producer set a timestamp. Everywhere else
+the age follows from counting: when n messages have left, the oldest is the (n+1)th that arrived.
+"""
+
+from bisect import bisect_right
+from typing import NamedTuple
+
+from queuewatch.model import Age, CloudWatchReading, Counters, Flow, QueueFacts, Step, Trail
+
+WINDOW_S = 60  # counters and depths are sampled seconds apart, which a shorter window would show as noise
+MAX_ARRIVALS = 64
+EMPTY = Age(0, "measured")
+
+
+class Movement(NamedTuple):
+    """What happened over the window."""
+
+    seconds: float
+    arrived: int
+    departed: int
+    rejected: int
+    counters: Counters
+
+
+def advance(trail: Trail, facts: QueueFacts, now: float, removed: int | None = None) -> Trail:
+    """`removed` is given for a DLQ: what we have taken from it. Its counters mostly show our own reads."""
+    depth = facts.depth
+    counters = Counters(finished=removed) if removed is not None else facts.counters
+    if depth is None or (trail.steps and now <= trail.steps[-1].t):
+        return trail
+    empty_at = now if depth == 0 else trail.empty_at
+    if counters is None:
+        return Trail(empty_at=empty_at)
+    last = trail.steps[-1] if trail.steps else None
+    step = Step(now, 0, depth, facts.in_flight or 0, counters)
+    if last is None or any(new < old for new, old in zip(counters, last.counters, strict=True)):
+        return Trail((step,), ((now, depth),), now if last else 0, empty_at, facts.head_timestamp)
+    departed = last.departed + _departures(last, step, facts)
+    inside = [earlier for earlier in trail.steps if now - earlier.t < WINDOW_S]
+    steps = (*trail.steps[max(0, len(trail.steps) - len(inside) - 1) :], step._replace(departed=departed))
+    arrivals = _thinned([*trail.arrivals, (now, departed + depth)], departed)
+    moved_at = now if departed > last.departed else trail.moved_at
+    return Trail(steps, arrivals, moved_at, empty_at, facts.head_timestamp)
+
+
+def _departures(last: Step, step: Step, facts: QueueFacts) -> int:
+    """No one counter shows rejects, expiry or a purge, so take the most that any evidence proves."""
+    change = _difference(step.counters, last.counters)
+    settled = change.delivered - change.redelivered - (step.in_flight - last.in_flight) if change.delivered else 0
+    drops = facts.ttl_s is not None or facts.max_length is not None or facts.max_bytes is not None
+    return max(0, change.finished, settled, last.depth - step.depth + (change.published if drops else 0))
+
+
+def _thinned(arrivals: list[tuple[float, int]], departed: int) -> tuple[tuple[float, int], ...]:
+    first_waiting = bisect_right(arrivals, departed, key=lambda mark: mark[1])
+    kept = arrivals[max(0, first_waiting - 1) :]
+    if len(kept) > 3 and kept[-1][1] == kept[-2][1] == kept[-3][1]:
+        del kept[-2]
+    if len(kept) > MAX_ARRIVALS:
+        del kept[min(range(2, len(kept) - 1), key=lambda at: kept[at + 1][0] - kept[at - 1][0])]
+    return tuple(kept)
+
+
+def oldest_age(before: Trail, trail: Trail, facts: QueueFacts, now: float) -> Age:
+    if facts.depth is None:
+        return Age(note=facts.problem or "")
+    if facts.kind == "stream":
+        return Age(note="a stream keeps messages after they are read")
+    if facts.depth == 0:
+        return EMPTY
+    counted = _counted_age(trail, facts, now)
+    stamp = facts.head_timestamp
+    if stamp is None or stamp > now + 5:
+        return counted
+    # A replayed, retried or delayed message carries a timestamp from before it joined this queue.
+    predates_emptiness = trail.empty_at is not None and stamp < trail.empty_at - facts.stats_lag_s
+    turning_over = stamp != before.head_timestamp and counted.source == "estimated"
+    if predates_emptiness or (turning_over and now - stamp > 2 * (counted.seconds or 0) + WINDOW_S):
+        return counted
+    return Age(max(0, now - stamp), "measured", "from the timestamp that its producer set")
+
+
+def _counted_age(trail: Trail, facts: QueueFacts, now: float) -> Age:
+    if not trail.steps:
+        return Age(note="the broker keeps no counters, and the oldest message has no timestamp")
+    departed = trail.steps[-1].departed
+    index = bisect_right(trail.arrivals, departed, key=lambda mark: mark[1])
+    seen_at, arrived = trail.arrivals[index]
+    if index == 0 and seen_at == now:
+        return Age(note="it has been watched for only one pass")
+    if seen_at < now and (index == 0 or trail.moved_at <= seen_at):
+        age = Age(now - seen_at, "lower_bound", "it has been waiting since it was first seen")
+    else:
+        earlier_at, earlier = trail.arrivals[index - 1]
+        arrived_at = earlier_at + (seen_at - earlier_at) * (departed + 0.5 - earlier) / (arrived - earlier)
+        # Across a gap in watching, the last pass's interval is all that can be vouched for.
+        if seen_at == now and seen_at - earlier_at > 5 * WINDOW_S:
+            return Age(note="it arrived during a gap in watching")
+        age = Age(now - arrived_at, "estimated", "from the counters, assuming first in, first out")
+    if facts.ttl_s is not None and not facts.in_flight and (age.seconds or 0) > facts.ttl_s:
+        return Age(note="messages expire from it uncounted")
+    return age
+
+
+def movement(trail: Trail, now: float) -> Movement | None:
+    if len(trail.steps) < 2 or trail.steps[-1].t != now:
+        return None
+    first, last = trail.steps[0], trail.steps[-1]
+    change, departed = _difference(last.counters, first.counters), last.departed - first.departed
+    rejected = change.delivered - change.redelivered - change.finished - max(0, last.in_flight - first.in_flight)
+    return Movement(last.t - first.t, departed + last.depth - first.depth, departed, max(0, rejected), change)
+
+
+def flow(moved: Movement | None, retried_elsewhere: int = 0) -> Flow:
+    """`retried_elsewhere` is how many deliveries ended in this queue's retry queues."""
+    if moved is None:
+        return Flow()
+    delivered, retried = moved.counters.delivered, moved.counters.redelivered + retried_elsewhere
+    retry_rate = min(1, retried / delivered) if delivered else None
+    return Flow(moved.arrived / moved.seconds, moved.departed / moved.seconds, retry_rate)
+
+
+def from_cloudwatch(
+    reading: CloudWatchReading | None, trail: Trail, facts: QueueFacts, now: float, enabled: bool
+) -> tuple[Age, Flow]:
+    current = reading if enabled and reading and now <= reading.valid_until else None
+    rates = current.flow if current else Flow()
+    if facts.depth is None:
+        return Age(note=facts.problem or ""), rates
+    if facts.depth == 0:
+        return EMPTY, rates
+    if not enabled:
+        return Age(note="only CloudWatch knows an SQS queue's age, and cloudwatch: is false"), rates
+    if current and current.problem:
+        return Age(note=current.problem), rates
+    # CloudWatch says 0 for an empty queue, so 0 and anything older than our last sight of it empty are outdated.
+    if not current or not current.age_s or (current.measured_at or 0) + 60 < (trail.empty_at or 0):
+        return Age(note="only CloudWatch knows an SQS queue's age, and its next figure is awaited"), rates
+    minutes = (now - (current.measured_at or now)) // 60
+    return Age(current.age_s, "measured", f"by CloudWatch, {minutes:.0f} min ago"), rates
+
+
+def _difference(later: Counters, earlier: Counters) -> Counters:
+    return Counters(*(new - old for new, old in zip(later, earlier, strict=True)))

@@ -1,0 +1,205 @@
+"""One pass over a broker's queues: what exists, what role each has, and the four measures."""
+
+import logging
+import time
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from queuewatch import words
+from queuewatch.collectors import measures, naming
+from queuewatch.collectors.pairing import pair_queues
+from queuewatch.config import Config, SqsSettings
+from queuewatch.context import Context
+from queuewatch.errors import BrokerError
+from queuewatch.model import (
+    Age,
+    BrokerStatus,
+    DlqState,
+    Flow,
+    Pairing,
+    Queue,
+    QueueFacts,
+    QueueKey,
+    Sample,
+    Trail,
+    without_our_reads,
+)
+from queuewatch.store import Db, history, letters, queues
+from queuewatch.store.queues import Observation
+
+log = logging.getLogger(__name__)
+
+DELETED_AFTER_S = 60  # paged and eventually consistent lists can skip a queue that still exists
+
+
+def collect_metrics(context: Context, broker: str) -> BrokerStatus:
+    """A pass that fails is recorded, and leaves the last figures to go stale."""
+    try:
+        health = context.brokers[broker].health()
+        listed = context.brokers[broker].list_queues()
+    except Exception as error:
+        expected = isinstance(error, BrokerError)
+        problem = str(error) if expected else f"{broker} gave a reply that was not understood ({type(error).__name__})"
+        if not expected:
+            log.exception("%s", problem)
+        with context.store.write() as db:
+            status = queues.broker_status(db, broker)
+            status = replace(status, error=problem, troubled_passes=status.troubled_passes + 1)
+            queues.save_broker_status(db, status)
+        return status
+    with context.store.write() as db:
+        now = time.time()
+        known = {queue.key: queue for queue in queues.of_brokers(db, [broker])}
+        _store_pass(db, context.config, broker, listed, known, now)
+        warning = _note_missing(db, broker, listed, known, now)
+        troubled = queues.broker_status(db, broker).troubled_passes + 1 if health.alarm or warning else 0
+        status = BrokerStatus(broker, health, now, None, warning, troubled)
+        queues.save_broker_status(db, status)
+    return status
+
+
+def remeasure(context: Context, broker: str) -> None:
+    """Folds what the other collectors have found since into the last pass, without asking the broker again."""
+    with context.store.write() as db:
+        settings = context.config.brokers[broker]
+        for queue in queues.of_brokers(db, [broker]):
+            if queue.role == "dlq":
+                age = measures.EMPTY if queue.depth == 0 else _age_of_letters(db, queue, queue.facts, time.time())
+                if age or queue.age == measures.EMPTY:
+                    queues.save_measures(
+                        db, queue.id, age or Age(note="it has been watched for only one pass"), queue.flow
+                    )
+            elif (
+                isinstance(settings, SqsSettings) and queue.cloudwatch and queue.cloudwatch.fetched_at >= queue.seen_at
+            ):
+                trail = queues.trail(db, queue.id)
+                measured = measures.from_cloudwatch(
+                    queue.cloudwatch, trail, queue.facts, time.time(), settings.cloudwatch
+                )
+                queues.save_measures(db, queue.id, *measured)
+
+
+def _store_pass(
+    db: Db, config: Config, broker: str, listed: dict[QueueKey, QueueFacts], known: dict[QueueKey, Queue], now: float
+) -> None:
+    dlq_states = {key: known[key].dlq if key in known else DlqState() for key in listed}
+    facts = {key: without_our_reads(reported, dlq_states[key], now) for key, reported in listed.items()}
+    pairings = pair_broker(config, facts, known)
+    stored_trails = queues.trails(db, broker)
+    before = {key: stored_trails[known[key].id] if key in known else Trail() for key in listed}
+    trails = {
+        key: measures.advance(
+            before[key], facts[key], now, dlq_states[key].removed if pairings[key].role == "dlq" else None
+        )
+        for key in listed
+    }
+    retried = _retries_through_queues(facts, pairings, trails, now)
+    settings = config.brokers[broker]
+    observed = {}
+    for key, reported in listed.items():
+        queue, role, trail = known.get(key), pairings[key].role, trails[key]
+        moved = measures.movement(trail, now)
+        if isinstance(settings, SqsSettings) and role != "dlq":
+            reading = queue.cloudwatch if queue else None
+            age, flow = measures.from_cloudwatch(reading, trail, facts[key], now, settings.cloudwatch)
+        else:
+            age, flow = (measures.oldest_age(before[key], trail, facts[key], now), measures.flow(moved, retried[key]))
+        if role == "dlq" and queue:
+            age = _age_of_letters(db, queue, facts[key], now) or age
+        elif role == "retry" and not reported.on_sqs:  # dead-lettering in and expiry out are both uncounted
+            age, flow = (age if age.source == "measured" else Age(note="messages expire from it uncounted"), Flow())
+        observed[key] = Observation(reported, pairings[key], age, flow, trail)
+    ids = queues.save_observations(db, observed, now)
+    history.record(
+        db, int(now), {ids[key]: _sample(now, facts[key], seen, known.get(key)) for key, seen in observed.items()}
+    )
+
+
+def pair_broker(
+    config: Config, facts: dict[QueueKey, QueueFacts], known: dict[QueueKey, Queue]
+) -> dict[QueueKey, Pairing]:
+    vhosts = defaultdict(list)
+    for key in facts:
+        vhosts[key.vhost].append(key)
+    pairings: dict[QueueKey, Pairing] = {}
+    for keys in vhosts.values():
+        paired = pair_queues(
+            {key.name: facts[key] for key in keys},
+            {key.name: known[key].pairing for key in keys if key in known},
+            {key.name: config.for_queue(key) for key in keys},
+        )
+        pairings |= {key: paired[key.name] for key in keys}
+    return pairings
+
+
+def _retries_through_queues(
+    facts: dict[QueueKey, QueueFacts], pairings: dict[QueueKey, Pairing], trails: dict[QueueKey, Trail], now: float
+) -> Counter[QueueKey]:
+    """A retry queue's inflow is its work queue's retries: what that rejects, and what its consumers publish there."""
+    retried: Counter[QueueKey] = Counter()
+    for key, pairing in pairings.items():
+        targets = [key.sibling(name) for name in facts[key].dead_letters_to or ()]
+        if not targets or (moved := measures.movement(trails[key], now)) is None:
+            continue
+        if pairing.role == "retry" and len(targets) == 1 and not naming.says_delay(key.name):
+            retried[targets[0]] += moved.counters.published
+        elif any(target in pairings and pairings[target].role == "retry" for target in targets):
+            retried[key] += moved.rejected
+    return retried
+
+
+def _age_of_letters(db: Db, dlq: Queue, facts: QueueFacts, now: float) -> Age | None:
+    if not (dlq.copied and facts.depth) and not dlq.captured:
+        return None
+    oldest, all_dated = letters.oldest_failure(db, dlq.id)
+    if oldest is None:
+        return None
+    complete = all_dated and (facts.depth or 0) <= dlq.copied
+    return Age(max(0, now - oldest), "measured" if complete else "lower_bound", "from the letters that were read")
+
+
+def _sample(now: float, facts: QueueFacts, seen: Observation, queue: Queue | None) -> Sample:
+    return Sample(
+        t=int(now),
+        ready=facts.ready,
+        in_flight=facts.in_flight,
+        delayed=facts.delayed,
+        captured=queue.captured if queue else 0,
+        age_s=seen.age.seconds,
+        consumers=facts.consumers,
+        **seen.flow._asdict(),
+    )
+
+
+def _note_missing(
+    db: Db, broker: str, listed: dict[QueueKey, QueueFacts], known: dict[QueueKey, Queue], now: float
+) -> str | None:
+    """A queue that vanishes while its neighbours stay was deleted. When all vanish, we may have gone blind."""
+    missing = [queue for key, queue in known.items() if key not in listed and not queue.deleted]
+    visible = {key.vhost for key in listed}
+    deleted = {
+        queue.id
+        for queue in missing
+        if queue.facts.auto_delete
+        or queue.facts.exclusive
+        or (queue.key.vhost in visible and now - (queue.missing_since or now) >= DELETED_AFTER_S)
+    }
+    queues.mark_missing(db, (queue.id for queue in missing if queue.missing_since is None), now)
+    queues.mark_deleted(db, deleted)
+    unseen = [queue for queue in missing if queue.id not in deleted and queue.key.vhost not in visible]
+    if not unseen:
+        return None
+    vhosts = ", ".join(sorted({queue.key.vhost for queue in unseen}))
+    return (
+        f"{broker} lists no queues{f' in vhost {vhosts}' if vhosts else ''}, where it had "
+        f"{words.count(len(unseen), 'queue')}. Check the login's permissions; "
+        f"if they were deleted, run: queuewatch forget {broker}"
+    )
+
+
+def forget_missing(context: Context, broker: str) -> int:
+    """Takes the queues that are no longer listed for deleted. Their captured letters stay."""
+    with context.store.write() as db:
+        missing = [queue.id for queue in queues.of_brokers(db, [broker]) if queue.missing_since and not queue.deleted]
+        queues.mark_deleted(db, missing)
+    return len(missing)

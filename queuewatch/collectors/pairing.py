@@ -1,0 +1,115 @@
+"""Classes the queues of one vhost as work, retry or DLQ, and pairs each DLQ with its origins. Pure.
+
+A work queue taken for a DLQ would be read, so a queue in doubt is a work queue.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from queuewatch.collectors import naming
+from queuewatch.config import QueueSettings
+from queuewatch.model import Counters, Pairing, QueueFacts, Role
+
+
+def pair_queues(
+    facts: Mapping[str, QueueFacts], earlier: Mapping[str, Pairing], settings: Mapping[str, QueueSettings]
+) -> dict[str, Pairing]:
+    graph = _Graph(facts, earlier, settings)
+    verdicts = {name: graph.verdict(name) for name in facts}
+    roles = {name: role for name, (role, _) in verdicts.items()}
+    return {
+        name: Pairing(role, graph.origins(name, roles) if role == "dlq" else (), name in graph.consumed, doubt)
+        for name, (role, doubt) in verdicts.items()
+    }
+
+
+class _Graph:
+    def __init__(
+        self, facts: Mapping[str, QueueFacts], earlier: Mapping[str, Pairing], settings: Mapping[str, QueueSettings]
+    ) -> None:
+        self._facts, self._settings = facts, settings
+        self._was_dlq = {name for name, pairing in earlier.items() if pairing.role == "dlq"}
+        self._feeders: dict[str, list[str]] = defaultdict(list)
+        for name in facts:
+            for target in self._targets(name):
+                self._feeders[target].append(name)
+        # Remembered, because consumers go down and counters are lost in a restart.
+        self.consumed = {
+            name
+            for name, queue in facts.items()
+            if queue.consumers
+            or (name in earlier and earlier[name].consumed)
+            or (self._counters(name).finished and name not in self._was_dlq)
+        }
+        self._retry = {name for name in facts if self._is_retry(name)}
+
+    def verdict(self, name: str) -> tuple[Role, str | None]:
+        if role := self._settings[name].role:
+            return role, None
+        if name in self._retry:
+            return "retry", None
+        feeders = self._feeders[name]
+        if naming.says_dlq(name, self._facts) or (feeders and self._facts[name].on_sqs):
+            return "dlq", None
+        if not feeders:
+            idle = name not in self.consumed and not self._targets(name)
+            return "dlq" if idle and naming.follows_a_framework(name, self._facts) else "work", None
+        doubt = self._doubt(name)
+        if doubt is None:
+            return "dlq", None
+        return "work", None if self._retry.issuperset(feeders) else doubt
+
+    def origins(self, dlq: str, roles: Mapping[str, Role]) -> tuple[str, ...]:
+        direct = self._feeders[dlq]
+        through_retry = [origin for name in direct if roles[name] == "retry" for origin in self._feeders[name]]
+        named = [naming.stem(dlq), self._settings[dlq].origin]
+        return tuple(sorted({name for name in (*direct, *through_retry, *named) if name and roles.get(name) == "work"}))
+
+    def _doubt(self, name: str) -> str | None:
+        """Why a dead-letter target may yet be somebody's work queue."""
+        feeders = self._feeders[name]
+        if name in self.consumed:
+            return "someone consumes from it"
+        if self._targets(name):
+            return "it has a dead-letter route of its own"
+        if not self._retry.isdisjoint(feeders):
+            return "a retry or delay queue feeds it"
+        if naming.hints_dlq(name):
+            return None
+        if self._counters(name).published and name not in self._was_dlq:
+            return "producers publish to it"
+        if name not in self._was_dlq and not any(self._is_used(feeder) for feeder in feeders):
+            return "nobody has consumed from the queues that feed it, so they may be delay queues"
+        return None
+
+    def _is_retry(self, name: str) -> bool:
+        if role := self._settings[name].role:
+            return role == "retry"
+        queue, targets, feeders = self._facts[name], self._targets(name), self._feeders[name]
+        if not targets or queue.consumers:
+            return False
+        if queue.on_sqs:
+            return bool(feeders) and naming.says_retry(name)
+        returns_to_feeder = any(target in feeders for target in targets)
+        fed_by_work = any(self._is_used(feeder) for feeder in feeders)
+        has_ttl = queue.ttl_s is not None
+        if all(naming.hints_dlq(target) or self._settings[target].role == "dlq" for target in targets):
+            # A wait on the way to the DLQ, unless it is a work queue whose consumers are down.
+            return name not in self.consumed and has_ttl and fed_by_work and not naming.hints_dlq(name)
+        if naming.says_dlq(name, self._facts):
+            return has_ttl
+        if name in self.consumed:
+            return False
+        if naming.says_retry(name):
+            return True
+        partner_is_retry = any(naming.says_retry(target) for target in targets)
+        return not (self._is_used(name) or partner_is_retry) and (has_ttl or (returns_to_feeder and fed_by_work))
+
+    def _is_used(self, name: str) -> bool:
+        return name in self.consumed or bool(self._counters(name).delivered and name not in self._was_dlq)
+
+    def _targets(self, name: str) -> list[str]:
+        return [target for target in self._facts[name].dead_letters_to or () if target in self._facts]
+
+    def _counters(self, name: str) -> Counters:
+        return self._facts[name].counters or Counters()

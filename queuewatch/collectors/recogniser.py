@@ -1,0 +1,97 @@
+"""Tells, for the length of one pass, which stored letter each received message is."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from queuewatch.brokers.protocol import Delivery
+from queuewatch.config import Config
+from queuewatch.letters.causes import Surroundings, find_cause
+from queuewatch.letters.reading import read_marks
+from queuewatch.model import Job, Marks, Queue
+from queuewatch.store import Db, intake, queues
+from queuewatch.store.intake import Arrival, Known
+
+CLOCK_SKEW_S = 300  # between us and the broker, which dates the failure
+
+
+class Held(NamedTuple):
+    delivery: Delivery
+    letter_id: int
+    marks: Marks
+    leftover: bool = False  # we had already removed it, and SQS delivered it all the same
+
+
+def surroundings(config: Config, dlq: Queue, neighbours: Sequence[Queue]) -> Surroundings:
+    retry_queues = {
+        queue.key.name: queue.facts.dead_letters_to or ()
+        for queue in neighbours
+        if queue.role == "retry" and queue.key.vhost == dlq.key.vhost and not queue.facts.on_sqs
+    }
+    return Surroundings(dlq.key, dlq.pairing.origins, config.for_queue(dlq.key).origin, retry_queues)
+
+
+class Recogniser:
+    """RabbitMQ gives messages no id. Two identical messages are two letters, so they are matched by number."""
+
+    def __init__(self, db: Db, config: Config, dlq: Queue, job: Job | None) -> None:
+        self._dlq, self._job = dlq, job
+        job_id = job.id if job else None
+        neighbours = queues.of_brokers(db, [dlq.key.broker])
+        self._around = surroundings(config, dlq, neighbours)
+        self._dlq_ids = [queue.id for queue in neighbours if queue.role == "dlq" and queue.key.vhost == dlq.key.vhost]
+        # Among identical letters, the job's own come first: it cannot matter which of the messages it takes.
+        self._unseen = _by_fingerprint(sorted(intake.in_dlq(db, dlq.id), key=lambda known: known.job_id != job_id))
+        self._unsettled = _by_fingerprint(intake.unsettled(db, dlq.id))
+
+    def recognise(self, db: Db, deliveries: Sequence[Delivery], now: float, capture: bool) -> list[Held]:
+        """Stores those that are new."""
+        marks = [read_marks(self._dlq.facts, delivery.message) for delivery in deliveries]
+        unique = self._dlq.facts.on_sqs
+        by_id = intake.by_unique_key(db, self._dlq.id, [mark.fingerprint for mark in marks]) if unique else {}
+        known = [_take(self._unseen, mark.fingerprint) or by_id.get(mark.fingerprint) for mark in marks]
+        new = [(delivery, mark) for delivery, mark, match in zip(deliveries, marks, known, strict=True) if not match]
+        awaited = intake.awaited_keys(db, {mark.content_key for _, mark in new})
+        arrivals = [self._arrival(db, delivery, mark, now, mark.content_key in awaited) for delivery, mark in new]
+        new_ids = iter(intake.add(db, self._dlq.id, arrivals, now, captured=capture, unique=unique))
+        intake.mark_queued(db, [match.id for match in known if match and match.state == "gone"])
+        if capture:
+            intake.mark_captured(db, [match.id for match in known if match and match.state in ("queued", "gone")], now)
+        return [
+            Held(delivery, match.id, mark, match.state in ("captured", "sent"))
+            if match
+            else Held(delivery, next(new_ids), mark)
+            for delivery, mark, match in zip(deliveries, marks, known, strict=True)
+        ]
+
+    def unseen(self) -> list[Known]:
+        return [known for alike in self._unseen.values() for known in alike]
+
+    def never_reappeared(self) -> list[int]:
+        return [known.id for alike in self._unsettled.values() for known in alike]
+
+    def _arrival(self, db: Db, delivery: Delivery, marks: Marks, now: float, awaited: bool) -> Arrival:
+        finding = find_cause(marks.deaths, self._around)
+        if twin := _take(self._unsettled, marks.fingerprint):
+            intake.mark_settled(db, [twin.id])
+            return Arrival(delivery.message, marks, finding, may_be_duplicate=True)
+        earlier = None
+        if awaited:
+            sent_before = (marks.failed_at or now) + CLOCK_SKEW_S
+            # A twin that was already waiting when the job was made is not one of its letters coming back.
+            not_from = self._job.id if self._job and (marks.failed_at or 0) <= self._job.created_at else None
+            dlq_ids = [self._dlq.id, *self._dlq_ids]
+            earlier = intake.take_awaited(db, marks.content_key, dlq_ids, finding.origin, sent_before, not_from)
+        return Arrival(delivery.message, marks, finding, earlier=earlier)
+
+
+def _by_fingerprint(letters: Sequence[Known]) -> dict[bytes, list[Known]]:
+    alike: dict[bytes, list[Known]] = defaultdict(list)
+    for known in reversed(letters):
+        alike[known.fingerprint].append(known)
+    return alike
+
+
+def _take(alike: dict[bytes, list[Known]], fingerprint: bytes) -> Known | None:
+    waiting = alike.get(fingerprint)
+    return waiting.pop() if waiting else None

@@ -1,0 +1,185 @@
+"""Reads the YAML file. Whatever is wrong becomes one message with file, line, key and what was expected."""
+
+import difflib
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import quote
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from queuewatch.config.settings import Config
+from queuewatch.errors import UsageError
+
+MAX_BYTES = 1_000_000
+MAX_VALUES = 100_000  # aliases can multiply a small file
+MAX_DEPTH = 10
+
+_PLAIN_KEY = re.compile(r"[-. \w]{1,40}")
+
+KeyPath = tuple[str | int, ...]
+
+
+class _Mistake(Exception):
+    def __init__(self, line: int, path: KeyPath, problem: str) -> None:
+        self.line, self.path, self.problem = line, path, problem
+
+
+def load_config(file: Path, environ: Mapping[str, str] = os.environ) -> Config:
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"{file}: {error.strerror}. Name the configuration with --config FILE.") from None
+    if len(content) > MAX_BYTES:
+        raise UsageError(f"{file}: expected a configuration of at most {MAX_BYTES:,} bytes")
+    try:
+        config = _validate(_Document(_compose(content), environ))
+    except _Mistake as mistake:
+        key = f" {_spell(mistake.path)}:" if mistake.path else ""
+        raise UsageError(f"{file}, line {mistake.line}:{key} {mistake.problem}") from None
+    return config.model_copy(update={"store": file.absolute().parent / config.store.expanduser()})
+
+
+def _compose(content: bytes) -> yaml.Node:
+    try:
+        root: yaml.Node | None = yaml.compose(content, yaml.BaseLoader)
+    except yaml.reader.ReaderError as error:
+        line = content[: error.position].count(b"\n") + 1
+        raise _Mistake(line, (), "expected text; save the file as UTF-8") from None
+    except yaml.MarkedYAMLError as error:
+        # PyYAML quotes pieces of the file, and a piece may be a password.
+        problem = re.sub(r" '[^'<]{3,}'", "", error.problem or "")
+        hint = "indent with spaces" if "'\\t'" in problem else "check the indentation, and put URLs in quotes"
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise _Mistake(line, (), f"this is not valid YAML ({problem}); {hint}") from None
+    except RecursionError:
+        raise _Mistake(1, (), f"expected at most {MAX_DEPTH} levels of nesting") from None
+    if not isinstance(root, yaml.MappingNode):
+        raise _Mistake(1, (), "expected keys and values, with at least brokers:")
+    return root
+
+
+class _Document:
+    """Plain values and the line of each. YAML's guesses (`no`, 12:30, octal) are not made."""
+
+    def __init__(self, root: yaml.Node, environ: Mapping[str, str]) -> None:
+        self._environ = environ
+        self._values = 0
+        self.lines: dict[KeyPath, int] = {(): 1}
+        self.data = self._value(root, (), 0)
+
+    def _value(self, node: yaml.Node, path: KeyPath, depth: int) -> object:
+        line = node.start_mark.line + 1
+        self.lines.setdefault(path, line)
+        self._values += 1
+        if self._values > MAX_VALUES or depth > MAX_DEPTH:
+            raise _Mistake(line, path, f"expected at most {MAX_VALUES:,} values and {MAX_DEPTH} levels")
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, path, depth)
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item, (*path, index), depth + 1) for index, item in enumerate(node.value)]
+        if getattr(node, "style", None) is None:
+            if node.value in ("", "~", "null"):
+                return None
+            if re.fullmatch(r"-?[0-9]{1,30}", node.value):
+                return int(node.value)
+        return self._substitute(node.value, line, path).strip()
+
+    def _mapping(self, node: yaml.MappingNode, path: KeyPath, depth: int) -> dict[str, object]:
+        inherited: dict[str, object] = {}
+        own: dict[str, object] = {}
+        first_lines: dict[str, int] = {}
+        for key_node, value_node in node.value:
+            key, line = key_node.value, key_node.start_mark.line + 1
+            if not isinstance(key, str):
+                raise _Mistake(line, path, "expected a plain name as the key")
+            if key in first_lines:
+                raise _Mistake(line, (*path, key), f"duplicate key; it is already on line {first_lines[key]}")
+            first_lines[key] = self.lines[*path, key] = line
+            if key == "<<":
+                parents = value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]
+                for parent in parents:
+                    values = self._value(parent, path, depth + 1)
+                    if not isinstance(values, dict):
+                        raise _Mistake(line, path, "expected keys and values after <<")
+                    inherited = values | inherited
+            else:
+                own[key] = self._value(value_node, (*path, key), depth + 1)
+        # A key with nothing after it, as when its entries are commented out, counts as left out.
+        return {key: value for key, value in (inherited | own).items() if value is not None}
+
+    def _substitute(self, text: str, line: int, path: KeyPath) -> str:
+        login = re.match(r"\w+://([^/]*)@", text)
+
+        def value_of(match: re.Match[str]) -> str:
+            if match[0] == "$${":
+                return "${"
+            if not match[1]:
+                raise _Mistake(line, path, "expected ${NAME} after ${; write $${ for the characters themselves")
+            if not (value := self._environ.get(match[1])):
+                raise _Mistake(line, path, f"expected the environment variable {match[1]}, which is unset or empty")
+            return quote(value, safe="") if login and login.start(1) <= match.start() < login.end(1) else value
+
+        return re.sub(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)\})?", value_of, text)
+
+
+def _validate(document: _Document) -> Config:
+    try:
+        config = Config.model_validate(document.data)
+    except ValidationError as error:
+        # A misspelt key also leaves the right one missing, and the misspelling is the better clue.
+        first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
+        path = tuple(first["loc"])
+        if path[0] == "brokers":
+            path = (*path[:2], "type") if first["type"].startswith("union_tag") else path[:2] + path[3:]
+        known = next(path[:length] for length in range(len(path), -1, -1) if path[:length] in document.lines)
+        raise _Mistake(document.lines[known], path, _expectation(first)) from None
+    for index, entry in enumerate(config.queues):
+        if entry.broker is not None and entry.broker not in config.brokers:
+            path = ("queues", index, "broker")
+            raise _Mistake(document.lines[path], path, f"expected one of {', '.join(config.brokers)}")
+    return config
+
+
+def _expectation(detail: ErrorDetails) -> str:
+    kind = detail["type"]
+    if kind == "extra_forbidden":
+        keys = _keys_beside(detail["loc"])
+        close = difflib.get_close_matches(str(detail["loc"][-1]), keys, n=1)
+        return f"unknown key; did you mean {close[0]}?" if close else f"unknown key; expected one of {', '.join(keys)}"
+    if kind == "string_type" and isinstance(detail["input"], int):
+        return "expected text but found a number; put it in quotes, which also keeps a leading zero"
+    if kind.startswith("union_tag"):
+        return "expected rabbitmq or sqs"
+    if kind in ("model_type", "dict_type", "model_attributes_type"):
+        return "expected keys and values, indented beneath it"
+    if kind == "list_type":
+        return 'expected a list, each entry starting with "- "'
+    if kind == "missing":
+        return "this key is required"
+    return re.sub(r"^Input should be", "expected", detail["msg"].removeprefix("Value error, "))
+
+
+def _keys_beside(location: KeyPath) -> list[str]:
+    schema = Config.model_json_schema()
+    node = schema
+    for step in location[:-1]:
+        if "discriminator" in node:
+            node = {"$ref": node["discriminator"]["mapping"][step]}
+        else:
+            node = node.get("properties", {}).get(step) or node.get("items") or node["additionalProperties"]
+        if "$ref" in node:
+            node = schema["$defs"][node["$ref"].rpartition("/")[2]]
+    return sorted(node["properties"])
+
+
+def _spell(path: KeyPath) -> str:
+    # A slip of punctuation can turn a URL with its password into a key.
+    steps = (
+        f"[{step}]" if isinstance(step, int) else f".{step if _PLAIN_KEY.fullmatch(step) else '?'}" for step in path
+    )
+    return "".join(steps).lstrip(".")

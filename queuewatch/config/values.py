@@ -1,0 +1,64 @@
+"""Durations, sizes and addresses as people type them. No message here repeats the value: it may be secret."""
+
+import ipaddress
+import re
+from typing import Annotated
+from urllib.parse import SplitResult, urlsplit
+
+from pydantic import BeforeValidator
+
+_SECONDS = {
+    spelling: seconds
+    for seconds, spellings in (
+        (0.001, "ms"),
+        (1, "s sec secs second seconds"),
+        (60, "m min mins minute minutes"),
+        (3600, "h hr hour hours"),
+        (86400, "d day days"),
+    )
+    for spelling in spellings.split()
+}
+
+
+def parse_duration(value: object) -> float:
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)\s*([a-z]+)", str(value).strip().lower())
+    if not match or match[2] not in _SECONDS:
+        raise ValueError("expected a duration with its unit, such as 15s, 5m, 2h or 3d")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.lower() == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def split_url(text: str, *schemes: str) -> SplitResult:
+    expected = f"expected a URL that starts with {' or '.join(f'{scheme}://' for scheme in schemes)}"
+    hint = "; percent-encode any / ? # [ ] in a password, or pass it as ${VARIABLE}"
+    try:
+        url = urlsplit(text)
+        url.port  # noqa: B018  (raises on a bad port)
+    except ValueError:
+        raise ValueError(f"{expected}, with a valid host and port{hint}") from None
+    if url.scheme not in schemes or not url.hostname or not re.fullmatch(r"[\w.:%-]+", url.hostname):
+        raise ValueError(f"{expected}, followed by a host")
+    return url
+
+
+def split_broker_url(text: str, *schemes: str) -> SplitResult:
+    url = split_url(text, *schemes)
+    # Half of a password would otherwise be taken for the host, and shown in errors.
+    if "@" in url.path + url.query + url.fragment:
+        raise ValueError("found @ after the host; percent-encode any / ? # in the password")
+    return url
+
+
+def address_of(url: SplitResult) -> str:
+    """Host and port without the credentials."""
+    return url.netloc.rpartition("@")[2]

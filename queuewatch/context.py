@@ -1,0 +1,20 @@
+"""The configuration, the store and the brokers: what every part works with."""
+
+from dataclasses import dataclass
+
+from queuewatch.brokers import open_broker
+from queuewatch.brokers.protocol import Broker
+from queuewatch.config import Config
+from queuewatch.store import Store
+
+
+@dataclass(frozen=True)
+class Context:
+    config: Config
+    store: Store
+    brokers: dict[str, Broker]
+
+
+def open_context(config: Config) -> Context:
+    brokers = {name: open_broker(name, settings) for name, settings in config.brokers.items()}
+    return Context(config, Store(config.store), brokers)

@@ -1,0 +1,54 @@
+"""The shop on RabbitMQ."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+
+from pika.spec import BasicProperties
+
+from queuewatch.brokers.rabbitmq.link import Link
+from queuewatch.config import RabbitSettings
+from queuewatch.demo.shop import DLQ
+
+
+class RabbitWiring:
+    def __init__(self, settings: RabbitSettings) -> None:
+        self._link = Link("the demo's RabbitMQ", settings, "/")
+        self._channel = channel = self._link.channel()
+        self._delivered: dict[str, deque[tuple[int, bytes]]] = defaultdict(deque)
+        channel.call(channel.pika.exchange_declare, "shop", "direct", durable=True)
+        channel.call(channel.pika.exchange_declare, "shop.dlx", "fanout", durable=True)
+        channel.call(channel.pika.queue_declare, DLQ, durable=True)
+        channel.call(channel.pika.queue_bind, DLQ, "shop.dlx")
+        channel.call(channel.pika.basic_qos, prefetch_count=10)
+
+    def declare(self, queue: str) -> None:
+        channel = self._channel
+        arguments = {"x-dead-letter-exchange": "shop.dlx", "x-queue-type": "quorum"}
+        channel.call(channel.pika.queue_declare, queue, durable=True, arguments=arguments)
+        channel.call(channel.pika.queue_bind, queue, "shop", queue)
+        channel.call(
+            channel.pika.basic_consume,
+            queue,
+            lambda _, method, __, body: self._delivered[queue].append((method.delivery_tag, body)),
+        )
+
+    def publish(self, queue: str, body: bytes) -> None:
+        properties = BasicProperties(content_type="application/json", delivery_mode=2, headers={"shop": "demo"})
+        self._channel.pika.basic_publish("shop", queue, body, properties)
+
+    def consume(self, queue: str, limit: int, succeeds: Callable[[bytes], bool]) -> None:
+        for _ in range(min(limit, len(self._delivered[queue]))):
+            tag, body = self._delivered[queue].popleft()
+            if succeeds(body):
+                self._channel.pika.basic_ack(tag)
+            else:
+                self._channel.pika.basic_reject(tag, requeue=False)
+
+    def leave_other_letters(self, make_body: Callable[[], bytes]) -> None:
+        arguments = {"x-dead-letter-exchange": "shop.dlx", "x-message-ttl": 100}
+        self._channel.call(self._channel.pika.queue_declare, "reminders", durable=True, arguments=arguments)
+        for _ in range(6):
+            self._channel.pika.basic_publish("", "reminders", make_body(), BasicProperties(delivery_mode=2))
+
+    def wait(self, seconds: float) -> None:
+        self._link.wait(lambda: False, seconds)

@@ -1,0 +1,83 @@
+"""The shop on the SQS emulator. That publishes no metrics, so the shop writes its own to CloudWatch."""
+
+import json
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from queuewatch.brokers.aws.clients import Clients
+from queuewatch.config import SqsSettings
+from queuewatch.demo.shop import DLQ, LINES, TICK_S
+
+DLQ_NAME = DLQ.replace(".", "-")  # SQS allows no dots
+BACKFILLED_MINUTES = 5
+
+
+class SqsWiring:
+    def __init__(self, settings: SqsSettings) -> None:
+        clients = Clients("the demo's SQS", settings)
+        self._sqs, self._cloudwatch = clients.get("sqs"), clients.get("cloudwatch")
+        self._urls = {DLQ_NAME: self._sqs.create_queue(QueueName=DLQ_NAME)["QueueUrl"]}
+        attributes = self._sqs.get_queue_attributes(QueueUrl=self._urls[DLQ_NAME], AttributeNames=["QueueArn"])
+        self._redrive = json.dumps({"deadLetterTargetArn": attributes["Attributes"]["QueueArn"], "maxReceiveCount": 1})
+        self._counts: dict[str, Counter[str]] = defaultdict(Counter)
+        self._opened_at = time.time()
+        self._minute = self._opened_at // 60 * 60
+        self._backfill()
+
+    def declare(self, queue: str) -> None:
+        attributes = {"RedrivePolicy": self._redrive, "VisibilityTimeout": "5"}
+        self._urls[queue] = self._sqs.create_queue(QueueName=queue, Attributes=attributes)["QueueUrl"]
+
+    def publish(self, queue: str, body: bytes) -> None:
+        attributes = {"shop": {"DataType": "String", "StringValue": "demo"}}
+        self._sqs.send_message(QueueUrl=self._urls[queue], MessageBody=body.decode(), MessageAttributes=attributes)
+        self._counts[queue]["Sent"] += 1
+
+    def consume(self, queue: str, limit: int, succeeds: Callable[[bytes], bool]) -> None:
+        url = self._urls[queue]
+        messages = (
+            self._sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=limit).get("Messages", []) if limit else []
+        )
+        for message in messages:
+            self._counts[queue]["Received"] += 1
+            if succeeds(message["Body"].encode()):
+                self._sqs.delete_message(QueueUrl=url, ReceiptHandle=message["ReceiptHandle"])
+                self._counts[queue]["Deleted"] += 1
+            else:
+                self._sqs.change_message_visibility(
+                    QueueUrl=url, ReceiptHandle=message["ReceiptHandle"], VisibilityTimeout=0
+                )
+
+    def leave_other_letters(self, make_body: Callable[[], bytes]) -> None:
+        for _ in range(3):  # parked by hand, so they name no origin
+            self.publish(DLQ_NAME, make_body())
+
+    def wait(self, seconds: float) -> None:
+        time.sleep(seconds)
+        if time.time() >= self._minute + 60:
+            for line in LINES:
+                self._report(line.queue, self._minute, self._counts.pop(line.queue, Counter()))
+            self._minute = time.time() // 60 * 60
+
+    def _backfill(self) -> None:
+        for line in LINES:
+            sent, done = (round(rate * 60 / TICK_S) for rate in (line.arriving, min(line.arriving, line.handled)))
+            for minutes_ago in range(1, BACKFILLED_MINUTES + 1):
+                self._report(
+                    line.queue, self._minute - 60 * minutes_ago, Counter(Sent=sent, Received=done, Deleted=done)
+                )
+
+    def _report(self, queue: str, minute: float, counts: Counter[str]) -> None:
+        open_s = max(0, minute + 60 - self._opened_at)
+        age = {"invoices": 1200 + open_s, "emails": 10 + open_s * 2 / 3}.get(queue, 1)
+        values = {f"NumberOfMessages{name}": float(counts[name]) for name in ("Sent", "Received", "Deleted")}
+        when, dimensions = datetime.fromtimestamp(minute, UTC), [{"Name": "QueueName", "Value": queue}]
+        self._cloudwatch.put_metric_data(
+            Namespace="AWS/SQS",
+            MetricData=[
+                {"MetricName": name, "Dimensions": dimensions, "Timestamp": when, "Value": value}
+                for name, value in (values | {"ApproximateAgeOfOldestMessage": float(age)}).items()
+            ],
+        )

@@ -1,0 +1,90 @@
+"""Sets the demo up in a temporary folder, runs the real product on it, and clears it away."""
+
+import json
+import logging
+import os
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import yaml
+
+from queuewatch.config import RabbitSettings, SqsSettings, load_config
+from queuewatch.context import open_context
+from queuewatch.demo.on_rabbitmq import RabbitWiring
+from queuewatch.demo.on_sqs import SqsWiring
+from queuewatch.demo.servers import RABBITMQ_SERVER, RabbitNode, SqsEmulator, dummy_aws_environment
+from queuewatch.demo.shop import run_shop
+from queuewatch.web.server import exit_cleanly_on_sigterm, serve
+
+log = logging.getLogger(__name__)
+
+
+class _Pager(BaseHTTPRequestHandler):
+    def do_POST(self) -> None:
+        alert = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        log.info("webhook: %s: %s", alert["status"], alert["summary"])
+        self.send_response(204)
+        self.end_headers()
+
+    def log_message(self, format: str, *args: object) -> None:
+        """The line above is enough."""
+
+
+def run_demo(port: int, with_rabbitmq: bool) -> None:
+    exit_cleanly_on_sigterm()
+    with ExitStack() as stack:
+        directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="queuewatch-demo-")))
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            del os.environ[name]
+        os.environ.update(dummy_aws_environment(directory))
+        brokers = _start_brokers(stack, directory, with_rabbitmq)
+        pager = HTTPServer(("127.0.0.1", 0), _Pager)
+        threading.Thread(target=pager.serve_forever, daemon=True).start()
+        settings = {
+            "interval": "3s",
+            "web": {"port": port},
+            "brokers": brokers,
+            "queues": [{"match": "*", "idempotent": True}, {"match": "invoices", "too_old": "20s"}],
+            "alerts": {"channels": {"terminal": {"type": "webhook", "url": f"http://127.0.0.1:{pager.server_port}"}}},
+        }
+        file = directory / "config.yaml"
+        file.write_text(yaml.safe_dump(settings))
+        context = open_context(load_config(file))
+        for broker in context.config.brokers.values():
+            _open_shop(stack, broker)
+        log.info("payments has been mended, so its letters replay well; shipping has not, so its letters come back")
+        log.info(
+            "to try the commands: AWS_ACCESS_KEY_ID=demo AWS_SECRET_ACCESS_KEY=demo queuewatch --config %s causes", file
+        )
+        serve(context)
+
+
+def _start_brokers(stack: ExitStack, directory: Path, with_rabbitmq: bool) -> dict[str, dict[str, object]]:
+    emulator = SqsEmulator(directory / "sqs")
+    servers: list[SqsEmulator | RabbitNode] = [emulator]
+    sqs = {"region": "eu-west-1", "endpoint_url": emulator.url, "monthly_copy_requests": 100_000_000}
+    brokers: dict[str, dict[str, object]] = {"sqs": {"type": "sqs", **sqs}}
+    if with_rabbitmq and RABBITMQ_SERVER.exists():
+        node = RabbitNode(directory / "rabbitmq", statistics_ms=1000)
+        servers.append(node)
+        brokers["rabbitmq"] = {"type": "rabbitmq", "url": node.url, "management_url": node.management_url}
+    log.info("starting the demo's own %s", " and ".join(brokers))
+    for server in servers:
+        stack.callback(server.kill)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda server: server.start(), servers))
+    return brokers
+
+
+def _open_shop(stack: ExitStack, broker: RabbitSettings | SqsSettings) -> None:
+    opened, stop = threading.Event(), threading.Event()
+    wiring = RabbitWiring(broker) if isinstance(broker, RabbitSettings) else SqsWiring(broker)
+    shop = threading.Thread(target=run_shop, args=(wiring, opened, stop), daemon=True)
+    shop.start()
+    stack.callback(shop.join, 2)
+    stack.callback(stop.set)
+    opened.wait(30)

@@ -1,0 +1,33 @@
+"""Failures that are told to the user in one message. None of them may carry a credential."""
+
+
+class QueuewatchError(Exception):
+    """Its text names the cause and, where there is one, the next step."""
+
+
+class UsageError(QueuewatchError):
+    """The command or the configuration is wrong, so trying again will not help."""
+
+
+class StoreError(QueuewatchError):
+    """The store could not be opened, read or written."""
+
+
+class LeaseLost(QueuewatchError):
+    """Another process has taken over, so this one must not touch the work again."""
+
+
+class BrokerError(QueuewatchError):
+    """A broker could not be reached, or did not do what was asked."""
+
+
+class LoginRefused(BrokerError):
+    """The credentials are wrong, missing or expired."""
+
+
+class Denied(BrokerError):
+    """The login is valid but lacks a permission."""
+
+
+class NotFound(BrokerError):
+    """The queue or exchange does not exist."""

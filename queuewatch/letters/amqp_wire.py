@@ -1,0 +1,125 @@
+"""AMQP 0-9-1 properties and field tables, cut apart and joined without re-encoding a value.
+
+Client libraries widen integers, rewrite timestamps and fail on deep nesting. Slicing bytes does none of that.
+"""
+
+import struct
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import NamedTuple
+
+# Name and fixed width, in wire order. 0 is a short string, and -1 a table.
+_PROPERTIES = tuple(
+    (name, 1 << (15 - position), width)
+    for position, (name, width) in enumerate(
+        (
+            ("content_type", 0),
+            ("content_encoding", 0),
+            ("headers", -1),
+            ("delivery_mode", 1),
+            ("priority", 1),
+            ("correlation_id", 0),
+            ("reply_to", 0),
+            ("expiration", 0),
+            ("message_id", 0),
+            ("timestamp", 8),
+            ("type", 0),
+            ("user_id", 0),
+            ("app_id", 0),
+            ("cluster_id", 0),
+        )
+    )
+)
+NUMERIC_PROPERTIES = frozenset(name for name, _, width in _PROPERTIES if width > 0)
+
+_NUMBERS = {ord(tag): struct.Struct(f">{code}") for tag, code in zip("tbBsUuIilLfdT", "?bBhhHiIqqfdQ", strict=True)}
+_WIDTHS = {tag: layout.size for tag, layout in _NUMBERS.items()} | {ord("D"): 5, ord("V"): 0}
+_SIZED = frozenset(b"SxAF")
+_length_at = struct.Struct(">I").unpack_from
+MAX_DEPTH = 16
+
+Entry = tuple[bytes, bytes]  # a name, and its value with the type tag in front
+
+
+class Malformed(ValueError):
+    """The bytes are not what AMQP prescribes."""
+
+
+class Timestamp(NamedTuple):
+    value: int
+
+
+def split_properties(raw: bytes) -> dict[str, bytes]:
+    """The properties that are present, each without its length prefix."""
+    flags, offset, found = int.from_bytes(raw[:2]), 2, {}
+    try:
+        for name, flag, width in _PROPERTIES:
+            if flags & flag:
+                if width == 0:
+                    width, offset = raw[offset], offset + 1
+                elif width < 0:
+                    width, offset = _length_at(raw, offset)[0], offset + 4
+                found[name] = raw[offset : offset + width]
+                offset += width
+    except (IndexError, struct.error):
+        raise Malformed from None
+    if offset != len(raw) or flags & 3:
+        raise Malformed
+    return found
+
+
+def join_properties(properties: dict[str, bytes]) -> bytes:
+    flags, pieces = 0, []
+    for name, flag, width in _PROPERTIES:
+        if name in properties:
+            flags |= flag
+            value = properties[name]
+            pieces.append(value if width > 0 else len(value).to_bytes(4 if width else 1) + value)
+    return flags.to_bytes(2) + b"".join(pieces)
+
+
+def _value_end(data: bytes, offset: int) -> int:
+    try:
+        tag = data[offset]
+        end: int = offset + 1 + (4 + _length_at(data, offset + 1)[0] if tag in _SIZED else _WIDTHS[tag])
+    except (IndexError, KeyError, struct.error):
+        raise Malformed from None
+    if end > len(data):
+        raise Malformed
+    return end
+
+
+def split_table(table: bytes) -> list[Entry]:
+    entries, offset = [], 0
+    while offset < len(table):
+        start = offset + 1 + table[offset]
+        end = _value_end(table, start)
+        entries.append((table[offset + 1 : start], table[start:end]))
+        offset = end
+    return entries
+
+
+def join_table(entries: Iterable[Entry]) -> bytes:
+    return b"".join(len(name).to_bytes() + name + value for name, value in entries)
+
+
+def decode_value(value: bytes, depth: int = 0) -> object:
+    """For reading only. Strings stay bytes, and so does anything nested too deeply."""
+    tag, content = value[:1], value[5:]
+    if value[0] in _NUMBERS:
+        number = _NUMBERS[value[0]].unpack_from(value, 1)[0]
+        return Timestamp(number) if tag == b"T" else number
+    if tag == b"D":
+        return Decimal(int.from_bytes(value[2:], signed=True)).scaleb(-value[1])
+    if tag == b"V":
+        return None
+    if tag in b"Sx" or depth >= MAX_DEPTH:
+        return content
+    if tag == b"F":
+        return {name: decode_value(inner, depth + 1) for name, inner in split_table(content)}
+    items, offset = [], 0
+    while offset < len(content):
+        end = _value_end(content, offset)
+        items.append(decode_value(content[offset:end], depth + 1))
+        offset = end
+    return items

@@ -1,0 +1,57 @@
+"""Where a letter came from and why. Headers can be stale or forged, so the topology has to agree."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from hashlib import sha256
+from typing import NamedTuple
+
+from queuewatch.letters.sqs import REDRIVEN
+from queuewatch.model import Death, QueueKey
+
+_SUMMARIES = {
+    "rejected": "Rejected by the consumer",
+    "expired": "Expired before it was consumed",
+    "maxlen": "Pushed out of a full queue",
+    "delivery_limit": "Delivered too many times",
+    REDRIVEN: "Received too many times without being deleted",
+    None: "No reason recorded",
+}
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What is known of a DLQ apart from its letters."""
+
+    dlq: QueueKey
+    origins: tuple[str, ...]
+    configured_origin: str | None = None
+    retry_queues: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # and the queues that each feeds
+
+
+class Finding(NamedTuple):
+    cause: str
+    origin: str | None
+    reason: str | None
+    attempts: int | None
+
+
+def find_cause(deaths: Sequence[Death], around: Surroundings) -> Finding:
+    # A retry queue only passes a message on, so the failure is the newest death anywhere else.
+    failure = next((death for death in deaths if death.queue not in around.retry_queues), None)
+    if failure:
+        claimed: tuple[str, ...] = (failure.queue,)
+    else:
+        claimed = around.retry_queues[deaths[0].queue] if deaths else ()
+    origin = claimed[0] if len(claimed) == 1 and claimed[0] in around.origins else around.configured_origin
+    reason = failure.reason if failure and failure.reason in _SUMMARIES else None
+    return Finding(_cause_id(around.dlq, origin, reason), origin, reason, failure.times if failure else None)
+
+
+def summarise(reason: str | None) -> str:
+    return _SUMMARIES[reason]
+
+
+@lru_cache(maxsize=1024)
+def _cause_id(dlq: QueueKey, origin: str | None, reason: str | None) -> str:
+    return "c" + sha256(repr((*dlq, origin, reason)).encode()).hexdigest()[:11]

@@ -1,0 +1,34 @@
+"""A capture on request: as many letters as the DLQ held at the click move into the store."""
+
+from queuewatch.collectors.dlq_pass import BATCH
+from queuewatch.replay.shift import Shift
+from queuewatch.store import jobs
+
+
+def capture(shift: Shift) -> None:
+    waited = False
+    while shift.job.unread:
+        if _capture_until_overdue(shift):
+            continue
+        if waited or not shift.await_hidden_letters():
+            with shift.write() as db:
+                jobs.change(
+                    db, shift.job.id, unread_outcome="not_found", reason="The DLQ held fewer letters than it had shown."
+                )
+            return
+        waited = True
+
+
+def _capture_until_overdue(shift: Shift) -> bool:
+    """False once the DLQ has no more to give."""
+    with shift.reading() as reading:
+        while shift.job.unread and not reading.overdue:
+            deliveries = reading.receive(min(BATCH, shift.job.unread))
+            if not deliveries:
+                return False
+            with shift.write() as db:
+                batch = reading.record(db, deliveries, capture=True)
+                jobs.count_captured(db, shift.job.id, sum(not held.leftover for held in batch))
+            reading.remove(batch)
+            shift.checkpoint()
+    return True

@@ -1,0 +1,145 @@
+"""What is checked before letters are sent. Pure: the plan passes stored facts, and the worker live ones.
+
+A check refuses where sending would lose or evict a message. Otherwise it warns, and the job asks once.
+"""
+
+from typing import Literal, NamedTuple
+
+from queuewatch import words
+from queuewatch.collectors import hazards
+from queuewatch.model import BrokerFacts, QueueFacts
+
+Result = Literal["pass", "unknown", "warn", "refuse"]
+
+
+class Check(NamedTuple):
+    name: str
+    result: Result
+    text: str
+
+
+class Load(NamedTuple):
+    """What is to be sent to one target."""
+
+    letters: int
+    total_bytes: int
+    smallest: int = 0
+    largest: int = 0
+    transient: int = 0
+    foreign_user: int = 0
+    had_deadline: int = 0
+
+
+def check_broker(name: str, facts: BrokerFacts, on_sqs: bool) -> list[Check]:
+    if facts.alarm:
+        return [Check("alarm", "refuse", f"{name} blocks publishers: {facts.alarm}")]
+    return [] if on_sqs else [Check("alarm", "pass", f"{name} has no alarm")]
+
+
+def check_source(name: str, facts: QueueFacts) -> list[Check]:
+    """For a job that has to read the DLQ."""
+    if reason := hazards.unreadable(facts):
+        return [Check("source", "refuse", f"{name} cannot be read: {reason}")]
+    checks = []
+    if facts.consumers:
+        checks.append(Check("source-consumers", "warn", f"{name} has consumers, which may take letters first"))
+    if facts.on_sqs and facts.delivery_limit != "none":
+        text = f"{name} has a redrive policy of its own: reading it may move letters on to the next DLQ"
+        checks.append(Check("source-redrive", "warn", text))
+    return checks
+
+
+def check_target(name: str, facts: QueueFacts | None, load: Load, idempotent: bool | None) -> list[Check]:
+    if facts is None:
+        return [Check("exists", "refuse", f"{name} does not exist")]
+    checks = (
+        Check("exists", "pass", f"{name} exists"),
+        _room(name, facts, load),
+        _consumers(name, facts),
+        _second_failure(name, facts),
+        _size(name, facts, load),
+        _user_id(load),
+        _durability(name, facts, load),
+        _deadline(load),
+        _idempotent(name, idempotent),
+    )
+    return [check for check in checks if check]
+
+
+def _room(name: str, facts: QueueFacts, load: Load) -> Check | None:
+    limits = (
+        (facts.max_length, facts.ready, load.letters, "messages"),
+        (facts.max_bytes, facts.size_bytes, load.total_bytes, "bytes"),
+    )
+    for limit, used, needed, unit in limits:
+        if limit is not None and (used is None or used + needed > limit):
+            text = f"{name} holds {words.figure(used)} of at most {limit:,} {unit}, and {needed:,} more would"
+            if facts.overflow == "reject-publish":
+                return Check("room", "warn", f"{text} not all fit; those that it refuses stay where they are")
+            harm = "evict live messages" if facts.overflow == "drop-head" else "be dead-lettered again"
+            return Check("room", "refuse", f"{text} {harm}; send fewer, or wait until it has drained")
+    if facts.policy != "known":
+        return Check("room", "unknown", f"{name}'s policy, and any length limit in it, is not known")
+    return None if facts.on_sqs else Check("room", "pass", f"{name} has room")
+
+
+def _consumers(name: str, facts: QueueFacts) -> Check:
+    if facts.consumers is None:
+        return Check("consumers", "unknown", f"Whether {name} has consumers cannot be measured")
+    if facts.consumers == 0:
+        return Check("consumers", "warn", f"{name} has no consumers, so the letters would wait there")
+    return Check("consumers", "pass", f"{name} has {words.count(facts.consumers, 'consumer')}")
+
+
+def _second_failure(name: str, facts: QueueFacts) -> Check:
+    if facts.dead_letters_to is None:
+        return Check("second-failure", "unknown", f"Where a second failure in {name} would go is not known yet")
+    if not facts.dead_letters_to:
+        text = f"{name} dead-letters nowhere: only its consumer could park a letter that fails again"
+        return Check("second-failure", "warn", text)
+    return Check("second-failure", "pass", f"A second failure goes to {', '.join(facts.dead_letters_to[:3])}")
+
+
+def _size(name: str, facts: QueueFacts, load: Load) -> Check | None:
+    limit = facts.max_message_bytes
+    if limit is None or not load.largest:
+        return None
+    if load.largest <= limit:
+        return Check("size", "pass", f"Every letter fits {name}'s size limit")
+    text = f"{name} takes {limit:,} bytes, and the largest letter has {load.largest:,}; those too large stay behind"
+    return Check("size", "refuse" if load.smallest > limit else "warn", text)
+
+
+def _user_id(load: Load) -> Check | None:
+    if not load.foreign_user:
+        return None
+    text = f"{words.count(load.foreign_user, 'letter')} with another user_id cannot go without the impersonator tag"
+    return Check("user_id", "refuse" if load.foreign_user == load.letters else "warn", text)
+
+
+def _durability(name: str, facts: QueueFacts, load: Load) -> Check | None:
+    if not facts.durable:
+        return Check("durable", "warn", f"{name} is not durable: a broker restart would drop what waits there")
+    if load.transient and facts.kind == "classic":
+        text = f"A broker restart would drop {words.count(load.transient, 'transient letter')} waiting in {name}"
+        return Check("durable", "warn", text)
+    return None
+
+
+def _deadline(load: Load) -> Check | None:
+    if not load.had_deadline:
+        return None
+    text = f"{words.count(load.had_deadline, 'letter')} had an expiration, which the broker removed; a replay has none"
+    return Check("deadline", "warn", text)
+
+
+def _idempotent(name: str, answer: bool | None) -> Check:
+    if answer is None:
+        return Check(
+            "idempotent", "unknown", f"Nobody has said whether {name}'s consumer is safe to run twice (idempotent:)"
+        )
+    if answer:
+        return Check("idempotent", "pass", f"{name}'s consumer is safe to run twice")
+    return Check(
+        "idempotent", "warn", f"{name}'s consumer is not safe to run twice, and may have done part of the work"
+    )

@@ -1,0 +1,76 @@
+"""Repeats the plan's checks against the live broker, before a job's first letter and while it runs."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+
+from queuewatch.errors import NotFound
+from queuewatch.model import Letter, QueueFacts
+from queuewatch.replay.checks import Check, Load, check_broker, check_target
+from queuewatch.replay.plan import unread_targets
+from queuewatch.replay.shift import Shift
+from queuewatch.store import journal
+
+FRESH_S = 2
+POLICY_WAIT_S = 10
+
+
+class Gate:
+    def __init__(self, shift: Shift) -> None:
+        self._shift = shift
+        self._seen: dict[str, QueueFacts | None] = {}
+        self._seen_at = 0.0
+
+    def target_of(self, letter: Letter) -> str:
+        return self._shift.job.order.to or letter.origin or ""
+
+    def open(self) -> None:
+        """Checks all that the job has left to send."""
+        shift, job = self._shift, self._shift.job
+        with shift.context.store.read() as db:
+            loads = [
+                (job.order.to or origin or "", number, size)
+                for origin, number, size in journal.pending_load(db, job.id)
+            ]
+        if job.unread:
+            loads += [(target, job.unread, 0) for target in unread_targets(shift.context.config, shift.dlq, job.order)]
+        shift.heed(self._check(loads))
+
+    def admit(self, letters: Sequence[Letter]) -> set[str]:
+        """Returns the targets that no longer exist."""
+        loads = [(self.target_of(letter), 1, letter.size) for letter in letters]
+        self._shift.heed(self._check(loads), ask=False)
+        return {target for target, facts in self._seen.items() if facts is None}
+
+    def _check(self, loads: Sequence[tuple[str, int, int]]) -> list[Check]:
+        shift, checks = self._shift, []
+        if time.monotonic() - self._seen_at > FRESH_S:
+            self._seen, self._seen_at = {}, time.monotonic()
+            checks += check_broker(shift.dlq.key.broker, shift.broker.health(), shift.dlq.facts.on_sqs)
+        totals: dict[str, Load] = defaultdict(lambda: Load(0, 0))
+        for target, letters, size in loads:
+            totals[target] = Load(totals[target].letters + letters, totals[target].total_bytes + size)
+        for target, load in totals.items():
+            if facts := self._facts(target):
+                idempotent = shift.context.config.for_queue(shift.dlq.key.sibling(target)).idempotent
+                checks += check_target(target, facts, load, idempotent)
+        return checks
+
+    def _facts(self, target: str) -> QueueFacts | None:
+        known = self._seen.get(target)
+        bounded = known is not None and (known.max_length is not None or known.max_bytes is not None)
+        if target not in self._seen or bounded:
+            self._seen[target] = self._inspect(target)
+        return self._seen[target]
+
+    def _inspect(self, target: str) -> QueueFacts | None:
+        deadline = time.monotonic() + POLICY_WAIT_S
+        try:
+            # A new queue's policy shows a few seconds late, and may hold a length limit.
+            while True:
+                facts = self._shift.broker.inspect(self._shift.dlq.key.sibling(target))
+                if facts.policy != "awaited" or time.monotonic() > deadline:
+                    return facts
+                self._shift.sleep(0.5)
+        except NotFound:
+            return None

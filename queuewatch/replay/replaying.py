@@ -1,0 +1,147 @@
+"""A replay: first the letters that the store holds, then passes over the DLQ for the rest."""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import accumulate
+
+from queuewatch.collectors.dlq_pass import BATCH, DlqPass
+from queuewatch.collectors.recogniser import Held
+from queuewatch.errors import NotFound
+from queuewatch.model import WAITING, Letter, Outcome, Selection
+from queuewatch.replay.control import find_job
+from queuewatch.replay.dispatch import Dispatch
+from queuewatch.replay.gate import Gate
+from queuewatch.replay.plan import rules_for
+from queuewatch.replay.shift import Shift
+from queuewatch.store import Db, eligibility, jobs, journal, letters
+
+BATCH_BYTES = 16_000_000
+GONE = Outcome("not_found", "it is no longer in the DLQ")
+OUT_OF_REACH = Outcome("not_found", "it is hidden behind other letters; capture the DLQ to reach it")
+
+
+def replay(shift: Shift) -> None:
+    gate = Gate(shift)
+    gate.open()
+    with closing(shift.broker.sender(shift.dlq.key, shift.job)) as sender:
+        _Replay(shift, Dispatch(shift, gate, sender)).run()
+
+
+class _Replay:
+    def __init__(self, shift: Shift, dispatch: Dispatch) -> None:
+        self._shift, self._dispatch = shift, dispatch
+        self._wanted = 0  # from the DLQ
+
+    def run(self) -> None:
+        waited = False
+        while True:
+            self._send_from_store()
+            with self._shift.context.store.read() as db:
+                self._shift.confirm_running(db)
+                self._wanted = len(journal.pending_in_dlq(db, self._shift.job.id)) + self._unread
+                captured_meanwhile = journal.pending_in_store(db, self._shift.job.id, 0, 1)
+            if captured_meanwhile:
+                continue
+            if not self._wanted:
+                return
+            verdict = self._pass_over_dlq()
+            if verdict and not waited and self._shift.await_hidden_letters():
+                waited = True
+            elif verdict:
+                self._give_up(verdict)
+
+    @property
+    def _unread(self) -> int:
+        return self._shift.job.unread if self._shift.job.unread_outcome == "pending" else 0
+
+    def _send_from_store(self) -> None:
+        shift, after = self._shift, 0
+        while True:
+            limit = self._dispatch.await_turn()
+            with shift.context.store.read() as db:
+                batch = _within_bytes(journal.pending_in_store(db, shift.job.id, after, limit))
+                messages = letters.contents(db, [letter.id for letter in batch])
+            if not batch:
+                return
+            after = batch[-1].id
+            vanished = {
+                letter.id for letter in batch if letter.state not in WAITING and "sent" not in shift.job.order.include
+            }
+            if vanished:
+                with shift.write() as db:
+                    journal.settle(db, shift.job.id, list(vanished), GONE, time.time())
+            self._dispatch.send([letter for letter in batch if letter.id not in vanished], messages)
+
+    def _pass_over_dlq(self) -> Outcome | None:
+        """Returns what to say of the letters that it did not meet, or None if another pass may."""
+        shift, wanted_at_start = self._shift, self._wanted
+        try:
+            with shift.reading() as reading:
+                capture = shift.release_is_harmful or shift.mode == "capture"
+                while self._wanted > 0:
+                    if reading.overdue:
+                        return None if self._wanted < wanted_at_start else OUT_OF_REACH
+                    if reading.held > shift.context.config.copying.max_letters:
+                        return OUT_OF_REACH
+                    shift.checkpoint()
+                    # No more than is needed, but in growing steps while searching.
+                    if not self._take(reading, min(BATCH, max(self._wanted, reading.held)), capture):
+                        return GONE if reading.reader.whole else OUT_OF_REACH
+        except NotFound:
+            return GONE
+        return None
+
+    def _take(self, reading: DlqPass, limit: int, capture: bool) -> bool:
+        shift = self._shift
+        deliveries = reading.receive(limit)
+        if not deliveries:
+            return False
+        with shift.write() as db:
+            batch = reading.record(db, deliveries, capture=capture)
+            held = {item.letter_id: item for item in batch if not item.leftover}
+            adopted = self._adopt(db, list(held))
+            pending = journal.pending_among(db, shift.job.id, list(held))
+        passed_over = [letter_id for letter_id in adopted if letter_id not in pending]
+        self._wanted -= len(passed_over)
+        if passed_over:
+            self._dispatch.recall_stopped_groups()
+        if capture:
+            reading.remove(batch)
+        else:
+            reading.remove_leftovers(batch)
+        self._send_held(reading, [pending[letter_id] for letter_id in held if letter_id in pending], held, capture)
+        return True
+
+    def _adopt(self, db: Db, ids: list[int]) -> list[int]:
+        """Turns part of the number that the job froze into letters."""
+        shift = self._shift
+        shift.job = find_job(db, shift.job.id)
+        adopted = journal.adoptable(db, shift.job, ids) if self._unread else []
+        if adopted:
+            rules = rules_for(shift.context.config, shift.job.order, shift.job.created_at)
+            eligibility.freeze(db, shift.job.id, Selection(ids=tuple(adopted)), rules)
+            jobs.change(db, shift.job.id, unread=shift.job.unread - len(adopted))
+        return adopted
+
+    def _send_held(self, reading: DlqPass, chosen: list[Letter], held: dict[int, Held], captured: bool) -> None:
+        messages = {letter.id: held[letter.id].delivery.message for letter in chosen}
+        while chosen and not reading.overdue:
+            limit = self._dispatch.await_turn()
+            batch, chosen = chosen[:limit], chosen[limit:]
+            self._dispatch.send(batch, messages, reading, None if captured else held)
+            self._wanted -= len(batch)
+
+    def _give_up(self, verdict: Outcome) -> None:
+        shift = self._shift
+        with shift.write() as db:
+            shift.confirm_running(db)
+            journal.settle(db, shift.job.id, journal.pending_in_dlq(db, shift.job.id), verdict, time.time())
+            if self._unread:
+                reason = f"Not found: {shift.job.unread:,} of the letters that could not be listed; {verdict.reason}."
+                jobs.change(db, shift.job.id, unread_outcome="not_found", reason=reason)
+
+
+def _within_bytes(batch: Sequence[Letter]) -> list[Letter]:
+    totals = accumulate(letter.size for letter in batch)
+    return [letter for letter, total in zip(batch, totals, strict=True) if total - letter.size < BATCH_BYTES]

@@ -1,0 +1,97 @@
+"""One worker's turn at a job: from taking its lease until the job ends, pauses or is interrupted."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from queuewatch.collectors import dlq_pass, hazards
+from queuewatch.context import Context
+from queuewatch.model import Job, Queue
+from queuewatch.replay.checks import Check, check_source
+from queuewatch.replay.control import find_job
+from queuewatch.store import Db, leases
+
+POLL_S = 0.25
+RENEW_S = 10
+
+
+class Interrupted(Exception):
+    """The operator paused or cancelled the job, or the process is ending."""
+
+
+class Pause(Exception):
+    """The job must wait for the operator. Resuming it answers the warnings that are named."""
+
+    def __init__(self, reason: str, warnings: tuple[str, ...] = ()) -> None:
+        self.reason, self.warnings = reason, warnings
+
+
+class Shift:
+    def __init__(self, context: Context, job: Job, dlq: Queue, lease: leases.Lease, stop: threading.Event) -> None:
+        self.context, self.job, self.dlq = context, job, dlq
+        self.broker = context.brokers[dlq.key.broker]
+        self.mode = context.config.for_queue(dlq.key).dead_letters
+        self._lease, self._stop = lease, stop
+        self._unattended = job.state == "running"  # taken over after a crash, not started by a person
+        self._renewed_at = time.monotonic()
+
+    @contextmanager
+    def write(self) -> Iterator[Db]:
+        with self.context.store.write() as db:
+            self._lease.renew(db)
+            self._renewed_at = time.monotonic()
+            yield db
+
+    def confirm_running(self, db: Db) -> None:
+        self.job = find_job(db, self.job.id)
+        if self.job.state != "running" or self._stop.is_set():
+            raise Interrupted
+
+    def checkpoint(self) -> None:
+        due = time.monotonic() - self._renewed_at > RENEW_S
+        with self.write() if due else self.context.store.read() as db:
+            self.confirm_running(db)
+
+    def sleep(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            self._stop.wait(min(left, POLL_S))
+            self.checkpoint()
+
+    def heed(self, checks: list[Check], *, ask: bool = True) -> None:
+        if refusals := [check.text for check in checks if check.result == "refuse"]:
+            raise Pause(f"{'. '.join(refusals)}.")
+        unanswered = [check for check in checks if check.result == "warn" and not self.job.order.accepts(check.name)]
+        if unanswered and ask:
+            texts = ". ".join(check.text for check in unanswered)
+            raise Pause(f"{texts}. Resume to go on all the same.", tuple(check.name for check in unanswered))
+
+    @contextmanager
+    def reading(self) -> Iterator[dlq_pass.DlqPass]:
+        """Waits for the DLQ's lease, and opens a pass."""
+        while True:
+            with leases.hold(self.context.store, dlq_pass.lease_name(self.dlq)) as lease:
+                if lease:
+                    self.dlq = dlq_pass.look(self.context, self.dlq)
+                    self.heed(check_source(self.dlq.key.name, self.dlq.facts))
+                    looping = hazards.keeps_breaking_off(self.dlq.facts, self.dlq.dlq)
+                    if looping and self._unattended and self.release_is_harmful:
+                        raise Pause(f"{self.dlq.key.name}: {looping}.")
+                    with dlq_pass.open_pass(self.context, self.dlq, lease, self.job) as reading:
+                        yield reading
+                    return
+            self.sleep(POLL_S)
+
+    @property
+    def release_is_harmful(self) -> bool:
+        return hazards.release_hazard(self.dlq.facts, self.dlq.dlq, self.mode) is not None
+
+    def await_hidden_letters(self) -> bool:
+        """After a crash, SQS hides what we held until its visibility ends. True if there was any to wait for."""
+        if not (self.dlq.facts.on_sqs and self.dlq.facts.in_flight):
+            return False
+        deadline = time.monotonic() + 330
+        while self.broker.inspect(self.dlq.key).in_flight and time.monotonic() < deadline:
+            self.sleep(2)
+        return True

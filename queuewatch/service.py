@@ -1,0 +1,108 @@
+"""Everything that runs without a browser: collectors, alerts and the job worker."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import partial
+
+from apscheduler.executors.pool import ThreadPoolExecutor as SchedulerPool
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from queuewatch.alerts.delivery import deliver
+from queuewatch.alerts.evaluation import evaluate_alerts
+from queuewatch.collectors.cloudwatch import collect_cloudwatch
+from queuewatch.collectors.contents import collect_contents
+from queuewatch.collectors.housekeeping import keep_house
+from queuewatch.collectors.metrics import collect_metrics, remeasure
+from queuewatch.context import Context
+from queuewatch.errors import QueuewatchError
+from queuewatch.replay.worker import Worker
+from queuewatch.store import leases
+
+log = logging.getLogger(__name__)
+
+SERVICE_LEASE = "service"
+SHUTDOWN_S = 5
+
+Task = Callable[[], list[str] | None]  # returns what went wrong
+
+
+@contextmanager
+def running(context: Context) -> Iterator[None]:
+    with leases.hold(context.store, SERVICE_LEASE) as lease:
+        if lease is None:
+            raise QueuewatchError(f"another queuewatch run is already using the store {context.store.path}")
+        stop = threading.Event()
+        worker = Worker(context, stop)
+        tasks = [*_collectors(context, stop), (0.5, worker.take_up_jobs), (30, partial(_renew, context, lease))]
+        scheduler = BackgroundScheduler(
+            # A thread for each task, so that one which hangs starves no other.
+            executors={"default": SchedulerPool(len(tasks))},
+            job_defaults={"max_instances": 1, "coalesce": True, "misfire_grace_time": None},
+            timezone=UTC,
+        )
+        for seconds, task in tasks:
+            scheduler.add_job(_reported, "interval", [task], seconds=seconds, next_run_time=datetime.now(UTC))
+        scheduler.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            scheduler.shutdown(wait=False)
+            worker.join(SHUTDOWN_S)
+
+
+def collect_once(context: Context) -> list[str]:
+    """One full pass of every collector and of the alert rules. Returns what went wrong."""
+    never = threading.Event()
+
+    def one_broker(name: str) -> list[str]:
+        status = collect_metrics(context, name)
+        problems = [problem for problem in (status.error, status.warning) if problem]
+        if status.error is None:
+            problems += collect_contents(context, name, never, at_once=True)
+            collect_cloudwatch(context, name)
+            remeasure(context, name)
+        evaluate_alerts(context, name)
+        return problems
+
+    with ThreadPoolExecutor(len(context.brokers)) as pool:
+        problems = [problem for found in pool.map(one_broker, context.brokers) for problem in found]
+    for channel in context.config.alerts.channels:
+        problems += deliver(context, channel, never, at_once=True)
+    keep_house(context.store)
+    return problems
+
+
+def _collectors(context: Context, stop: threading.Event) -> Iterator[tuple[float, Task]]:
+    interval = context.config.interval
+    for name in context.brokers:
+        yield interval, partial(_watch, context, name)
+        # Cheap while nothing has changed, and so a new letter is listed just after it is counted.
+        yield min(interval, 3), partial(collect_contents, context, name, stop)
+        yield interval, partial(collect_cloudwatch, context, name)
+    for channel in context.config.alerts.channels:
+        yield 1, partial(deliver, context, channel, stop)
+    yield 300, partial(keep_house, context.store)
+
+
+def _watch(context: Context, broker: str) -> list[str]:
+    status = collect_metrics(context, broker)
+    evaluate_alerts(context, broker)
+    return [status.error] if status.error else []
+
+
+def _renew(context: Context, lease: leases.Lease) -> None:
+    with context.store.write() as db:
+        lease.renew(db)
+
+
+def _reported(task: Task) -> None:
+    try:
+        for problem in task() or ():
+            log.warning("%s", problem)
+    except QueuewatchError as error:
+        log.error("%s", error)

@@ -1,0 +1,95 @@
+"""Opens the SQLite file, brings it up to date, and hands out transactions."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from queuewatch.errors import StoreError
+from queuewatch.store import schema
+
+Db = sa.Connection
+BUSY_S = 30
+_PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",  # a letter is taken off the broker as soon as its commit returns
+    "journal_size_limit = 67108864",
+)
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._writing = threading.Lock()  # SQLite's own wait polls, and so starves a thread behind a busy job
+        self._engine = sa.create_engine(
+            sa.URL.create("sqlite", database=str(path)),
+            connect_args={"timeout": BUSY_S, "isolation_level": None},
+            max_overflow=-1,
+            hide_parameters=True,  # they are letters' bodies
+        )
+        sa.event.listen(self._engine, "connect", _configure)
+        self._restrict_to_owner()
+        self._migrate()
+
+    @contextmanager
+    def read(self) -> Iterator[Db]:
+        with self._transaction("BEGIN") as db:
+            yield db
+
+    @contextmanager
+    def write(self) -> Iterator[Db]:
+        """Everything in the block is on disk when it ends, or none of it is."""
+        with self._writing, self._transaction("BEGIN IMMEDIATE") as db:
+            yield db
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Db]:
+        try:
+            with self._engine.begin() as db:
+                db.exec_driver_sql(begin)
+                yield db
+        except sa.exc.DatabaseError as error:
+            raise StoreError(f"cannot use the store {self.path}: {error.orig}") from error
+
+    def _restrict_to_owner(self) -> None:
+        try:
+            # Closing any descriptor of a database drops this process's locks on it, so never open an existing one.
+            if not self.path.exists():
+                self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+                os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
+            for suffix in ("", "-wal", "-shm"):
+                file = Path(f"{self.path}{suffix}")
+                if file.is_file() and file.stat().st_mode & 0o077:
+                    file.chmod(0o600)
+        except OSError as error:
+            raise StoreError(f"cannot use the store {self.path}: {error.strerror}") from None
+
+    def _migrate(self) -> None:
+        with self.read() as db:
+            tables = sa.inspect(db).get_table_names()
+            if tables and "alembic_version" not in tables:
+                raise StoreError(f"{self.path} is a database of some other program; set store: to another path")
+            found = db.scalar(sa.text("SELECT version_num FROM alembic_version")) if tables else None
+        if found == schema.REVISION:
+            return
+        if found is not None and found > schema.REVISION:
+            raise StoreError(f"the store {self.path} was written by a newer Queuewatch; upgrade this one")
+        from alembic import command, config  # slow to import, and seldom needed
+
+        settings = config.Config()
+        settings.set_main_option("script_location", "queuewatch.store:migrations")
+        with self.write() as db:
+            settings.attributes["connection"] = db
+            command.upgrade(settings, "head")
+
+
+def _configure(connection: sqlite3.Connection, _: object) -> None:
+    for pragma in _PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")

@@ -1,0 +1,88 @@
+"""Which selected letters a job may send. The plan counts with the same rules by which the job is frozen."""
+
+from typing import NamedTuple, get_args
+
+import sqlalchemy as sa
+
+from queuewatch.model import WAITING, Exclusion, Order, Selection
+from queuewatch.store.database import Db
+from queuewatch.store.letters import FAILED_AT, selected
+from queuewatch.store.schema import job_items, letters
+
+REASONS = {
+    "claimed": "another job has it",
+    "sent": "it was already sent, or is no longer in the DLQ",
+    "doubt": "an earlier job may have sent it",
+    "duplicate": "it may be a duplicate of a letter that was being removed when a pass broke off",
+    "origin": "its origin is unknown; name a target, or set origin: for this DLQ",
+    "attempts": "it has been replayed replay.max_attempts times",
+    "old": "it is older than replay.max_age",
+    "deadline": "its sender gave it a deadline, which a replay lifts",
+}
+INCLUDABLE: tuple[Exclusion, ...] = get_args(Exclusion)
+
+
+class Rules(NamedTuple):
+    order: Order
+    failed_after: float
+    max_attempts: int
+
+
+class Bundle(NamedTuple):
+    """Selected letters that are alike in everything that the checks look at."""
+
+    left_out: str | None  # a key of REASONS
+    origin: str | None
+    user_id: str | None
+    transient: bool
+    had_deadline: bool
+    letters: int
+    total_bytes: int
+    smallest: int
+    largest: int
+
+
+def bundles(db: Db, selection: Selection, rules: Rules) -> list[Bundle]:
+    keys = (_left_out(rules), letters.c.origin, letters.c.user_id, letters.c.transient, letters.c.had_deadline)
+    sizes = (function(letters.c.size) for function in (sa.func.sum, sa.func.min, sa.func.max))
+    statement = sa.select(*keys, sa.func.count(), *sizes).where(selected(selection)).group_by(*keys)
+    return [Bundle(*row) for row in db.execute(statement)]
+
+
+def groups_out_of_order(db: Db, selection: Selection, rules: Rules) -> int:
+    """In how many message groups a letter would be sent ahead of an earlier one that stays behind."""
+    goes = selected(selection) & _left_out(rules).is_(None)
+    first_staying, last_going = (
+        sa.func.min(sa.case((~goes, letters.c.id))),
+        sa.func.max(sa.case((goes, letters.c.id))),
+    )
+    groups = sa.select(letters.c.group_id).where(selected(Selection(selection.dlq_id)), letters.c.group_id.is_not(None))
+    skipping = groups.group_by(letters.c.group_id).having(first_staying < last_going)
+    return db.scalar(sa.select(sa.func.count()).select_from(skipping.subquery())) or 0
+
+
+def freeze(db: Db, job_id: int, selection: Selection, rules: Rules) -> int:
+    """Gives the job an item for each selected letter, and claims those it may send. Returns how many items."""
+    left_out = _left_out(rules)
+    state = sa.case((left_out.is_(None), "pending"), else_="left_out")
+    items = sa.select(sa.literal(job_id), letters.c.id, state, sa.case(REASONS, value=left_out))
+    columns = ["job_id", "letter_id", "state", "reason"]
+    made = db.execute(job_items.insert().from_select(columns, items.where(selected(selection)))).rowcount
+    db.execute(letters.update().where(selected(selection), left_out.is_(None)).values(job_id=job_id))
+    return made
+
+
+def _left_out(rules: Rules) -> sa.ColumnElement[str | None]:
+    def unless_included(name: Exclusion, condition: sa.ColumnElement[bool]) -> tuple[sa.ColumnElement[bool], str]:
+        return sa.false() if name in rules.order.include else condition, name
+
+    return sa.case(
+        (letters.c.job_id.is_not(None), "claimed"),
+        unless_included("sent", letters.c.state.not_in(WAITING)),
+        unless_included("doubt", letters.c.doubt == "doubt"),
+        unless_included("duplicate", letters.c.doubt == "duplicate"),
+        (letters.c.origin.is_(None) if rules.order.to is None else sa.false(), "origin"),
+        unless_included("attempts", letters.c.replays >= rules.max_attempts),
+        unless_included("old", rules.failed_after > FAILED_AT),
+        (sa.false() if rules.order.accepts("deadline") else letters.c.had_deadline, "deadline"),
+    )

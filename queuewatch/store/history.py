@@ -1,0 +1,84 @@
+"""Samples over time. Older ones are rolled up, keeping the peaks, and then dropped."""
+
+from collections import defaultdict
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from queuewatch.model import Sample
+from queuewatch.store.database import Db
+from queuewatch.store.schema import samples, ticks
+
+
+class Tier(NamedTuple):
+    step_s: int
+    kept_s: int
+
+
+TIERS = (Tier(0, 3 * 3600), Tier(300, 3 * 86400), Tier(3600, 30 * 86400))
+_RUN = 4
+SETTLE_S = 60  # a slow pass stores its samples a little after their time
+
+_SUMMARIES: dict[str, Any] = {"rate_in": sa.func.avg, "rate_out": sa.func.avg, "consumers": sa.func.min}
+
+
+def record(db: Db, t: int, taken: dict[int, Sample]) -> None:
+    if not taken:
+        return
+    if not db.scalar(sa.select(sa.exists().where(ticks.c.step_s == 0, ticks.c.t == t))):
+        db.execute(ticks.insert().values(step_s=0, t=t))
+    rows = [sample._asdict() | {"step_s": 0, "queue_id": queue_id} for queue_id, sample in taken.items()]
+    db.execute(samples.insert().prefix_with("OR REPLACE"), rows)
+
+
+def tier_for(span_s: float) -> Tier:
+    return next((tier for tier in TIERS if span_s <= tier.kept_s), TIERS[-1])
+
+
+def of_queue(db: Db, queue_id: int, since: float, step_s: int = 0) -> list[Sample]:
+    times = sa.select(ticks.c.t).where(ticks.c.step_s == step_s, ticks.c.t >= int(since))
+    statement = sa.select(*(samples.c[name] for name in Sample._fields)).where(
+        samples.c.step_s == step_s, samples.c.t.in_(times), samples.c.queue_id == queue_id
+    )
+    return [Sample(*row) for row in db.execute(statement.order_by(samples.c.t))]
+
+
+def recent_depths(db: Db, since: float, points: int) -> dict[int, list[int]]:
+    """Every queue's depth at about this many moments, oldest first."""
+    times = list(
+        db.scalars(sa.select(ticks.c.t).where(ticks.c.step_s == 0, ticks.c.t >= int(since)).order_by(ticks.c.t))
+    )
+    # Each broker has its own ticks, so take runs of them rather than every nth.
+    stride = max(1, len(times) // points)
+    chosen = [t for index, t in enumerate(reversed(times)) if index % (stride * _RUN) < _RUN]
+    depth = samples.c.ready + sa.func.coalesce(samples.c.in_flight, 0) + samples.c.captured
+    statement = sa.select(samples.c.queue_id, depth).where(
+        samples.c.step_s == 0, samples.c.t.in_(chosen), depth.is_not(None)
+    )
+    depths = defaultdict(list)
+    for queue_id, value in db.execute(statement.order_by(samples.c.t)):
+        depths[queue_id].append(value)
+    return depths
+
+
+def roll_up(db: Db, now: float) -> None:
+    for finer, coarser in pairwise(TIERS):
+        step = coarser.step_s
+        last = db.scalar(sa.select(sa.func.max(ticks.c.t)).where(ticks.c.step_s == step))
+        start, end = 0 if last is None else last + step, int(now - SETTLE_S) // step * step
+        bucket = samples.c.t - samples.c.t % step
+        measures = Sample._fields[1:]
+        summaries = (_SUMMARIES.get(name, sa.func.max)(samples.c[name]) for name in measures)
+        due = (samples.c.step_s == finer.step_s, samples.c.t >= start, samples.c.t < end)
+        rolled = sa.select(sa.literal(step), bucket, samples.c.queue_id, *summaries).where(*due)
+        db.execute(
+            samples.insert().from_select(
+                ["step_s", "t", "queue_id", *measures], rolled.group_by(bucket, samples.c.queue_id)
+            )
+        )
+        new_ticks = sa.select(samples.c.step_s, samples.c.t).where(samples.c.step_s == step, samples.c.t >= start)
+        db.execute(ticks.insert().from_select(["step_s", "t"], new_ticks.distinct()))
+    for tier in TIERS:
+        for table in (samples, ticks):
+            db.execute(table.delete().where(table.c.step_s == tier.step_s, table.c.t < now - tier.kept_s))

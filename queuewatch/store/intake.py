@@ -1,0 +1,167 @@
+"""What a pass over a DLQ needs of the store: to tell known letters from new ones, and to record where each is."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from queuewatch.letters.causes import Finding
+from queuewatch.model import Letter, LetterState, Marks, Message
+from queuewatch.store import tallies
+from queuewatch.store.database import Db
+from queuewatch.store.schema import job_items, letters, messages
+
+_LAST_ID = "last letter id"  # so that the id of an expired letter is never given again
+_CHUNK = 5000
+
+
+class Known(NamedTuple):
+    id: int
+    fingerprint: bytes
+    state: LetterState
+    job_id: int | None
+
+
+class Earlier(NamedTuple):
+    """A sent letter that has not come back yet."""
+
+    id: int
+    first_id: int | None
+    replays: int
+    sent_by: int
+    sent_to: str
+    ended_at: float
+
+
+class Arrival(NamedTuple):
+    message: Message
+    marks: Marks
+    finding: Finding
+    may_be_duplicate: bool = False
+    earlier: Earlier | None = None
+
+
+_KNOWN = sa.select(*(letters.c[name] for name in Known._fields))
+
+
+def last_id(db: Db) -> int:
+    return tallies.value(db, _LAST_ID)
+
+
+def in_dlq(db: Db, dlq_id: int) -> list[Known]:
+    statement = _KNOWN.where(letters.c.dlq_id == dlq_id, letters.c.state == "queued").order_by(letters.c.id)
+    return [Known(*row) for row in db.execute(statement)]
+
+
+def unsettled(db: Db, dlq_id: int) -> list[Known]:
+    return [Known(*row) for row in db.execute(_KNOWN.where(letters.c.unsettled == dlq_id))]
+
+
+def by_unique_key(db: Db, dlq_id: int, keys: Collection[bytes]) -> dict[bytes, Known]:
+    rows = db.execute(_KNOWN.where(letters.c.unique_key.in_(keys), letters.c.dlq_id + 0 == dlq_id))
+    return {row.fingerprint: Known(*row) for row in rows}
+
+
+def awaited_keys(db: Db, keys: Collection[bytes]) -> set[bytes]:
+    return set(db.scalars(sa.select(letters.c.awaited_key).where(letters.c.awaited_key.in_(keys)).distinct()))
+
+
+def take_awaited(
+    db: Db, key: bytes, dlq_ids: Collection[int], origin: str | None, sent_before: float, not_from: int | None
+) -> Earlier | None:
+    """The sent letter that a new one is the return of, if any. Each comes back once at most."""
+    conditions = [letters.c.awaited_key == key, (letters.c.dlq_id + 0).in_(dlq_ids), letters.c.ended_at <= sent_before]
+    if not_from is not None:
+        conditions.append(letters.c.sent_by != not_from)
+    if origin is not None:  # the same message failing in a sibling queue is another letter
+        conditions.append(letters.c.sent_to == origin)
+    row = db.execute(sa.select(*(letters.c[name] for name in Earlier._fields)).where(*conditions).limit(1)).first()
+    if row is None:
+        return None
+    _update(db, [row.id], awaited_key=None)
+    return Earlier(*row)
+
+
+def add(db: Db, dlq_id: int, arrivals: Sequence[Arrival], now: float, *, captured: bool, unique: bool) -> range:
+    """Returns the new letters' ids."""
+    if not arrivals:
+        return range(0)
+    end = tallies.add(db, _LAST_ID, len(arrivals)) + 1
+    ids = range(end - len(arrivals), end)
+    rows = [
+        {
+            "id": letter_id,
+            "dlq_id": dlq_id,
+            "state": "captured" if captured else "queued",
+            "cause": finding.cause,
+            "origin": finding.origin,
+            "reason": finding.reason,
+            "attempts": finding.attempts,
+            "failed_at": marks.failed_at,
+            "first_seen_at": now,
+            "removed_at": now if captured else None,
+            "size": marks.size,
+            "group_id": marks.group,
+            "user_id": marks.user_id,
+            "transient": marks.transient,
+            "had_deadline": marks.had_deadline,
+            "replays": earlier.replays if earlier else 0,
+            "first_id": (earlier.first_id or earlier.id) if earlier else None,
+            "doubt": "duplicate" if may_be_duplicate else None,
+            "fingerprint": marks.fingerprint,
+            "content_key": marks.content_key,
+            "unique_key": marks.fingerprint if unique else None,
+        }
+        for letter_id, (_, marks, finding, may_be_duplicate, earlier) in zip(ids, arrivals, strict=True)
+    ]
+    db.execute(letters.insert(), rows)
+    db.execute(messages.insert(), [{"id": i, **new.message._asdict()} for i, new in zip(ids, arrivals, strict=True)])
+    for letter_id, arrival in zip(ids, arrivals, strict=True):
+        if earlier := arrival.earlier:
+            its_item = (job_items.c.job_id == earlier.sent_by) & (job_items.c.letter_id == earlier.id)
+            db.execute(job_items.update().where(its_item).values(came_back_as=letter_id))
+    return ids
+
+
+def mark_captured(db: Db, ids: Sequence[int], now: float) -> None:
+    _update(db, ids, state="captured", removed_at=now, ended_at=None)
+
+
+def mark_queued(db: Db, ids: Sequence[int]) -> None:
+    _update(db, ids, state="queued", ended_at=None)
+
+
+def mark_gone(db: Db, ids: Sequence[int], now: float) -> None:
+    _update(db, ids, letters.c.state == "queued", state="gone", ended_at=now)
+
+
+def mark_unsettled(db: Db, dlq_id: int, removed_since: float) -> None:
+    removed = (letters.c.dlq_id == dlq_id) & (letters.c.removed_at >= removed_since)
+    db.execute(letters.update().where(removed).values(unsettled=dlq_id))
+
+
+def mark_settled(db: Db, ids: Sequence[int]) -> None:
+    _update(db, ids, unsettled=None)
+
+
+def waiting_after(db: Db, dlq_id: int, after: int, limit: int) -> list[Letter]:
+    statement = sa.select(*(letters.c[name] for name in Letter._fields)).where(
+        letters.c.dlq_id + 0 == dlq_id, letters.c.ended_at.is_(None), letters.c.id > after
+    )
+    return [Letter(*row) for row in db.execute(statement.order_by(letters.c.id).limit(limit))]
+
+
+def refile(db: Db, letter_id: int, finding: Finding) -> None:
+    _update(
+        db, [letter_id], letters.c.job_id.is_(None), cause=finding.cause, origin=finding.origin, reason=finding.reason
+    )
+
+
+def chunks(ids: Sequence[int]) -> Iterator[Sequence[int]]:
+    """A statement takes only so many parameters."""
+    return (ids[start : start + _CHUNK] for start in range(0, len(ids), _CHUNK))
+
+
+def _update(db: Db, ids: Sequence[int], *conditions: sa.ColumnElement[bool], **values: Any) -> None:
+    for chunk in chunks(ids):
+        db.execute(letters.update().where(letters.c.id.in_(chunk), *conditions).values(values))

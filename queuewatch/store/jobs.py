@@ -1,0 +1,87 @@
+"""Jobs and their books."""
+
+from collections import Counter
+from dataclasses import fields
+from typing import Any
+
+import sqlalchemy as sa
+
+from queuewatch.model import UNFINISHED, Books, ItemState, Job, JobKind, Order
+from queuewatch.store.database import Db
+from queuewatch.store.schema import job_items, jobs
+
+_JOBS = sa.select(*(jobs.c[field.name] for field in fields(Job)))
+
+
+def create(db: Db, token: str, kind: JobKind, dlq_id: int, title: str, order: Order, up_to: int, now: float) -> int:
+    values = {"token": token, "kind": kind, "dlq_id": dlq_id, "title": title, "order": order, "up_to": up_to}
+    statement = jobs.insert().values(**values, state="queued", created_at=now)
+    job_id: int = db.execute(statement.returning(jobs.c.id)).scalar_one()
+    return job_id
+
+
+def id_for_token(db: Db, token: str) -> int | None:
+    job_id: int | None = db.scalar(sa.select(jobs.c.id).where(jobs.c.token == token))
+    return job_id
+
+
+def by_id(db: Db, job_id: int) -> Job | None:
+    row = db.execute(_JOBS.where(jobs.c.id == job_id)).first()
+    return Job(*row) if row else None
+
+
+def newest(db: Db, limit: int) -> list[Job]:
+    """Unfinished ones first, so that a long-paused job never drops off the list."""
+    statement = _JOBS.order_by(jobs.c.state.in_(UNFINISHED).desc(), jobs.c.id.desc()).limit(limit)
+    return [Job(*row) for row in db.execute(statement)]
+
+
+def needing_a_worker(db: Db) -> list[Job]:
+    """Also those that were cancelled while a worker, since dead, had letters on their way."""
+    statement = _JOBS.where(jobs.c.state != "paused", jobs.c.ended_at.is_(None))
+    return [Job(*row) for row in db.execute(statement.order_by(jobs.c.id))]
+
+
+def unread_claimed(db: Db, dlq_id: int) -> int:
+    """How many of a DLQ's unread letters unfinished jobs have already frozen as a number."""
+    claiming = (jobs.c.dlq_id == dlq_id, jobs.c.state.in_(UNFINISHED), jobs.c.kind == "replay")
+    return db.scalar(sa.select(sa.func.sum(jobs.c.unread)).where(*claiming)) or 0
+
+
+def unread_frozen_since(db: Db, dlq_id: int, job_id: int) -> int:
+    later = (jobs.c.dlq_id == dlq_id, jobs.c.id > job_id, jobs.c.kind == "replay", jobs.c.state != "cancelled")
+    return db.scalar(sa.select(sa.func.sum(jobs.c.unread_at_start)).where(*later)) or 0
+
+
+def last_id(db: Db) -> int:
+    return db.scalar(sa.select(sa.func.max(jobs.c.id))) or 0
+
+
+def change(db: Db, job_id: int, **values: Any) -> None:
+    db.execute(jobs.update().where(jobs.c.id == job_id).values(values))
+
+
+def count_captured(db: Db, job_id: int, letters: int) -> None:
+    change(db, job_id, unread=jobs.c.unread - letters)
+
+
+def books(db: Db, job: Job) -> Books:
+    statement = sa.select(job_items.c.state, sa.func.count(), sa.func.count(job_items.c.came_back_as))
+    rows = db.execute(statement.where(job_items.c.job_id == job.id).group_by(job_items.c.state)).all()
+    counts = Counter({state: number for state, number, _ in rows})
+    counts[job.unread_outcome] += job.unread
+    if job.kind == "capture":
+        counts["sent"] += job.unread_at_start - job.unread
+    waiting = counts.pop("pending", 0) + counts.pop("sending", 0)
+    return Books(**counts, not_yet_sent=waiting, came_back=sum(row[2] for row in rows))
+
+
+def setbacks(db: Db, job_id: int) -> list[tuple[ItemState, str, int, list[int]]]:
+    """Each reason why letters were not sent, with how many, and which: all those in doubt, else the first few."""
+    of_job = (job_items.c.job_id == job_id) & job_items.c.reason.is_not(None)
+    keys = (job_items.c.state, job_items.c.reason)
+    found = []
+    for state, reason, number in db.execute(sa.select(*keys, sa.func.count()).where(of_job).group_by(*keys)).all():
+        ids = sa.select(job_items.c.letter_id).where(of_job, job_items.c.state == state, job_items.c.reason == reason)
+        found.append((state, reason, number, list(db.scalars(ids if state == "in_doubt" else ids.limit(10)))))
+    return found

@@ -1,0 +1,118 @@
+"""Each letter's way through a job: pending, sending, and then its outcome."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+import sqlalchemy as sa
+
+from queuewatch.model import Job, Letter, Outcome
+from queuewatch.store.database import Db
+from queuewatch.store.intake import chunks
+from queuewatch.store.letters import COLUMNS
+from queuewatch.store.schema import job_items, letters
+
+_JOINED = job_items.join(letters, letters.c.id == job_items.c.letter_id)
+
+
+def pending_in_store(db: Db, job_id: int, after: int, limit: int) -> list[Letter]:
+    """Those that need not be fetched from the DLQ, in the order in which they failed."""
+    statement = sa.select(*COLUMNS).select_from(_JOINED).where(_is(job_id, "pending"), letters.c.state != "queued")
+    statement = statement.where(job_items.c.letter_id > after).order_by(job_items.c.letter_id).limit(limit)
+    return [Letter(*row) for row in db.execute(statement)]
+
+
+def pending_among(db: Db, job_id: int, ids: Collection[int]) -> dict[int, Letter]:
+    statement = sa.select(*COLUMNS).select_from(_JOINED).where(_is(job_id, "pending"), job_items.c.letter_id.in_(ids))
+    return {row.id: Letter(*row) for row in db.execute(statement)}
+
+
+def pending_in_dlq(db: Db, job_id: int) -> list[int]:
+    statement = sa.select(letters.c.id).select_from(_JOINED)
+    return list(db.scalars(statement.where(_is(job_id, "pending"), letters.c.state == "queued")))
+
+
+def pending_load(db: Db, job_id: int) -> list[tuple[str | None, int, int]]:
+    """Origin, letters and bytes."""
+    statement = sa.select(letters.c.origin, sa.func.count(), sa.func.sum(letters.c.size)).select_from(_JOINED)
+    rows = db.execute(statement.where(_is(job_id, "pending")).group_by(letters.c.origin))
+    return [(origin, number, size) for origin, number, size in rows]
+
+
+def adoptable(db: Db, job: Job, ids: Collection[int]) -> list[int]:
+    """Those that were waiting unread when the job froze a number, up to that number."""
+    listed = sa.exists().where(job_items.c.job_id == job.id, job_items.c.letter_id == letters.c.id)
+    statement = sa.select(letters.c.id).where(
+        letters.c.id.in_(ids),
+        letters.c.id > job.up_to,
+        letters.c.job_id.is_(None),
+        letters.c.ended_at.is_(None),
+        letters.c.doubt.is_(None),
+        sa.func.coalesce(letters.c.failed_at, 0) <= job.created_at,
+        ~listed,
+    )
+    return list(db.scalars(statement.order_by(letters.c.id).limit(job.unread)))
+
+
+def stopped_groups(db: Db, job_id: int, up_to: int) -> dict[str, int]:
+    """For each message group, its first letter that stayed behind without the operator having been warned."""
+    stayed = job_items.c.state.in_(("failed", "in_doubt")) | (
+        (job_items.c.state == "left_out") & (letters.c.id > up_to)
+    )
+    statement = sa.select(letters.c.group_id, sa.func.min(letters.c.id)).select_from(_JOINED)
+    statement = statement.where(job_items.c.job_id == job_id, stayed, letters.c.group_id.is_not(None))
+    return dict(db.execute(statement.group_by(letters.c.group_id)).all())
+
+
+def mark_sending(db: Db, job_id: int, ids: Collection[int]) -> None:
+    db.execute(job_items.update().where(_among(job_id, ids)).values(state="sending"))
+
+
+def record(db: Db, job_id: int, outcomes: Mapping[int, Outcome], now: float, to: str | None = None) -> None:
+    """Ends the claim on every letter that has an outcome."""
+    alike = defaultdict(list)
+    for letter_id, outcome in outcomes.items():
+        alike[outcome].append(letter_id)
+    for outcome, ids in alike.items():
+        settle(db, job_id, ids, outcome, now, to)
+
+
+def settle(db: Db, job_id: int, ids: Sequence[int], outcome: Outcome, now: float, to: str | None = None) -> None:
+    changes: dict[str, object] = {"job_id": None}
+    if outcome.state == "sent":
+        changes |= {
+            "state": "sent",
+            "removed_at": sa.case((letters.c.state == "queued", now), else_=letters.c.removed_at),
+            "ended_at": now,
+            "replays": letters.c.replays + 1,
+            "doubt": None,
+            "awaited_key": letters.c.content_key,
+            "sent_by": job_id,
+            "sent_to": to or letters.c.origin,
+        }
+    elif outcome.state == "in_doubt":
+        changes["doubt"] = "doubt"
+    for chunk in chunks(ids):
+        db.execute(job_items.update().where(_among(job_id, chunk)).values(outcome._asdict()))
+        if outcome.state != "pending":
+            db.execute(letters.update().where(letters.c.id.in_(chunk)).values(changes))
+
+
+def doubt_interrupted(db: Db, job_id: int, now: float) -> None:
+    """Only for the holder of the job's lease: what is still "sending" was left by a process that ended."""
+    ids = list(db.scalars(sa.select(job_items.c.letter_id).where(_is(job_id, "sending"))))
+    settle(db, job_id, ids, Outcome("in_doubt", "Queuewatch stopped between sending it and recording the answer"), now)
+
+
+def release_pending(db: Db, job_id: int) -> None:
+    pending_letters = sa.select(job_items.c.letter_id).where(_is(job_id, "pending"))
+    db.execute(
+        letters.update().where(letters.c.id.in_(pending_letters), letters.c.job_id == job_id).values(job_id=None)
+    )
+
+
+def _is(job_id: int, state: str) -> sa.ColumnElement[bool]:
+    return (job_items.c.job_id == job_id) & (job_items.c.state == state)
+
+
+def _among(job_id: int, ids: Collection[int]) -> sa.ColumnElement[bool]:
+    return (job_items.c.job_id == job_id) & job_items.c.letter_id.in_(ids)

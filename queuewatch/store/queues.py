@@ -1,0 +1,157 @@
+"""The present state of each broker and queue."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from queuewatch.model import (
+    WAITING,
+    Age,
+    BrokerFacts,
+    BrokerStatus,
+    CloudWatchReading,
+    DlqState,
+    Flow,
+    Pairing,
+    Queue,
+    QueueFacts,
+    QueueKey,
+    Trail,
+    without_our_reads,
+)
+from queuewatch.store.database import Db
+from queuewatch.store.schema import brokers, jobs, letters, queues
+
+_NEVER_READ = DlqState()
+
+
+class Observation(NamedTuple):
+    facts: QueueFacts
+    pairing: Pairing
+    age: Age
+    flow: Flow
+    trail: Trail
+
+
+def broker_status(db: Db, name: str) -> BrokerStatus:
+    row = db.execute(sa.select(brokers).where(brokers.c.name == name)).first()
+    return BrokerStatus(**row._asdict()) if row else BrokerStatus(name, BrokerFacts())
+
+
+def save_broker_status(db: Db, status: BrokerStatus) -> None:
+    db.execute(brokers.delete().where(brokers.c.name == status.name))
+    db.execute(brokers.insert().values(asdict(status) | {"facts": status.facts}))
+
+
+def of_brokers(db: Db, names: Collection[str]) -> list[Queue]:
+    """Those that exist, and deleted DLQs whose captured letters still wait."""
+    return [queue for queue in _load(db, queues.c.broker.in_(names)) if not queue.deleted or queue.captured]
+
+
+def by_id(db: Db, queue_id: int) -> Queue | None:
+    return next(iter(_load(db, queues.c.id == queue_id)), None)
+
+
+def by_key(db: Db, key: QueueKey) -> Queue | None:
+    found = _load(db, sa.tuple_(queues.c.broker, queues.c.vhost, queues.c.name) == tuple(key))
+    return found[0] if found and not found[0].deleted else None
+
+
+def keys(db: Db) -> dict[int, QueueKey]:
+    rows = db.execute(sa.select(queues.c.id, queues.c.broker, queues.c.vhost, queues.c.name))
+    return {row[0]: QueueKey(*row[1:]) for row in rows}
+
+
+def trails(db: Db, broker: str) -> dict[int, Trail]:
+    rows = db.execute(sa.select(queues.c.id, queues.c.trail).where(queues.c.broker == broker))
+    return {row.id: row.trail for row in rows}
+
+
+def trail(db: Db, queue_id: int) -> Trail:
+    found: Trail = db.execute(sa.select(queues.c.trail).where(queues.c.id == queue_id)).scalar_one()
+    return found
+
+
+def save_measures(db: Db, queue_id: int, age: Age, flow: Flow) -> None:
+    _update(db, [queue_id], age=age, flow=flow)
+
+
+def save_observations(db: Db, observed: dict[QueueKey, Observation], now: float) -> dict[QueueKey, int]:
+    """Returns each queue's id."""
+    ids = {key: queue_id for queue_id, key in keys(db).items()}
+    present = {"seen_at": now, "missing_since": None, "deleted": False}
+    known = [seen._asdict() | present | {"queue": ids[key]} for key, seen in observed.items() if key in ids]
+    new = [seen._asdict() | present | key._asdict() for key, seen in observed.items() if key not in ids]
+    if known:
+        db.execute(queues.update().where(queues.c.id == sa.bindparam("queue")), known)
+    if new:
+        db.execute(queues.insert(), new)
+        ids = {key: queue_id for queue_id, key in keys(db).items()}
+    return ids
+
+
+def mark_missing(db: Db, ids: Iterable[int], now: float) -> None:
+    _update(db, ids, missing_since=now)
+
+
+def mark_deleted(db: Db, ids: Iterable[int]) -> None:
+    _update(db, ids, deleted=True, trail=Trail())
+
+
+def mark_viewed(db: Db, queue_id: int, now: float) -> None:
+    _update(db, [queue_id], viewed_at=now)
+
+
+def save_cloudwatch(db: Db, queue_id: int, reading: CloudWatchReading) -> None:
+    _update(db, [queue_id], cloudwatch=reading)
+
+
+def dlq_state(db: Db, queue_id: int) -> DlqState:
+    state: DlqState | None = db.scalar(sa.select(queues.c.dlq).where(queues.c.id == queue_id))
+    return state or _NEVER_READ
+
+
+def change_dlq(db: Db, queue_id: int, **changes: Any) -> None:
+    _update(db, [queue_id], dlq=replace(dlq_state(db, queue_id), **changes))
+
+
+def drop_unreferenced(db: Db) -> None:
+    """A deleted queue's row stays for as long as a letter or a job points to it."""
+    referred = sa.exists().where(letters.c.dlq_id == queues.c.id) | sa.exists().where(jobs.c.dlq_id == queues.c.id)
+    db.execute(queues.delete().where(queues.c.deleted, ~referred))
+
+
+def _update(db: Db, ids: Iterable[int], **values: Any) -> None:
+    if rows := [{"queue": queue_id} for queue_id in ids]:
+        db.execute(queues.update().where(queues.c.id == sa.bindparam("queue")).values(values), rows)
+
+
+def _load(db: Db, condition: sa.ColumnElement[bool]) -> list[Queue]:
+    counts = (
+        sa.select(sa.func.count()).where(letters.c.dlq_id == queues.c.id, letters.c.state == state).scalar_subquery()
+        for state in WAITING
+    )
+    columns = (column for column in queues.c if column is not queues.c.trail)
+    statement = sa.select(*columns, *counts).where(condition).order_by(queues.c.broker, queues.c.vhost, queues.c.name)
+    return [
+        Queue(
+            id=row.id,
+            key=QueueKey(row.broker, row.vhost, row.name),
+            facts=without_our_reads(row.facts, row.dlq or _NEVER_READ, row.seen_at),
+            reported=row.facts,
+            pairing=row.pairing,
+            age=row.age,
+            flow=row.flow,
+            seen_at=row.seen_at,
+            missing_since=row.missing_since,
+            deleted=row.deleted,
+            viewed_at=row.viewed_at,
+            cloudwatch=row.cloudwatch,
+            dlq=row.dlq or _NEVER_READ,
+            copied=row[-2],
+            captured=row[-1],
+        )
+        for row in db.execute(statement)
+    ]

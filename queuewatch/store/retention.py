@@ -1,0 +1,40 @@
+"""Drops what has served its time. A letter that still waits, or that a job has claimed, is never dropped."""
+
+import sqlalchemy as sa
+
+from queuewatch.store import letters as stored_letters
+from queuewatch.store import queues
+from queuewatch.store.database import Db
+from queuewatch.store.schema import alerts, job_items, jobs, letters, notifications
+
+DAY_S = 86400
+KEPT_S = 30 * DAY_S
+GONE_KEPT_S = 7 * DAY_S
+MAX_GONE = 100_000
+
+
+def expired_letters(db: Db, now: float) -> list[int]:
+    unclaimed = sa.select(letters.c.id).where(letters.c.job_id.is_(None))
+    gone = unclaimed.where(letters.c.state == "gone")
+    return sorted(
+        {
+            *db.scalars(unclaimed.where(letters.c.ended_at < now - KEPT_S)),
+            *db.scalars(gone.where(letters.c.ended_at < now - GONE_KEPT_S)),
+            *db.scalars(gone.order_by(letters.c.id.desc()).offset(MAX_GONE)),
+        }
+    )
+
+
+def drop_letters(db: Db, ids: list[int]) -> None:
+    """Checks again, since a letter may have been claimed or seen in its DLQ since it was listed."""
+    ended = (letters.c.id.in_(ids), letters.c.job_id.is_(None), letters.c.ended_at.is_not(None))
+    stored_letters.delete(db, list(db.scalars(sa.select(letters.c.id).where(*ended))))
+
+
+def drop_old_records(db: Db, now: float) -> None:
+    old_jobs = jobs.c.ended_at < now - KEPT_S
+    db.execute(job_items.delete().where(job_items.c.job_id.in_(sa.select(jobs.c.id).where(old_jobs))))
+    db.execute(jobs.delete().where(old_jobs))
+    db.execute(alerts.delete().where(alerts.c.resolved_at < now - KEPT_S))
+    db.execute(notifications.delete().where(notifications.c.created_at < now - KEPT_S))
+    queues.drop_unreferenced(db)

@@ -1,0 +1,224 @@
+"""The tables as they are today. A change here needs a migration, and a test proves that the two agree."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from queuewatch import model
+
+REVISION = "0001"
+
+
+class Json(sa.TypeDecorator[Any]):
+    """A value of the model as JSON text. Fields added to it later need defaults, so that old rows still load."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def __init__(self, kind: Any) -> None:
+        super().__init__()
+        self.kind = kind
+        self._adapter = TypeAdapter(kind)
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else self._adapter.dump_json(value).decode()
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
+        return None if value is None else self._adapter.validate_json(value)
+
+
+def _required(name: str, kind: Any, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False, **options)
+
+
+def _sparse_index(table: str, column: str) -> sa.Index:
+    return sa.Index(f"{table}_by_{column}", column, sqlite_where=sa.text(f"{column} IS NOT NULL"))
+
+
+metadata = sa.MetaData()
+
+brokers = sa.Table(
+    "brokers",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    _required("facts", Json(model.BrokerFacts)),
+    sa.Column("read_at", sa.Double),
+    sa.Column("error", sa.Text),
+    sa.Column("warning", sa.Text),
+    _required("troubled_passes", sa.Integer),
+)
+
+queues = sa.Table(
+    "queues",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _required("broker", sa.Text),
+    _required("vhost", sa.Text),
+    _required("name", sa.Text),
+    _required("facts", Json(model.QueueFacts)),
+    _required("pairing", Json(model.Pairing)),
+    _required("age", Json(model.Age)),
+    _required("flow", Json(model.Flow)),
+    _required("trail", Json(model.Trail)),
+    _required("seen_at", sa.Double),
+    sa.Column("missing_since", sa.Double),
+    _required("deleted", sa.Boolean),
+    _required("viewed_at", sa.Double, default=0),
+    sa.Column("cloudwatch", Json(model.CloudWatchReading)),
+    sa.Column("dlq", Json(model.DlqState)),
+    sa.UniqueConstraint("broker", "vhost", "name", name="queues_by_key"),
+    sqlite_autoincrement=True,  # links and old samples must never come to mean another queue
+)
+
+# Keyed by time first, so that a pass appends instead of touching a page for every queue.
+samples = sa.Table(
+    "samples",
+    metadata,
+    sa.Column("step_s", sa.Integer, primary_key=True),  # 0 for the samples as they were taken
+    sa.Column("t", sa.BigInteger, primary_key=True),
+    sa.Column("queue_id", sa.Integer, primary_key=True),
+    sa.Column("ready", sa.BigInteger),
+    sa.Column("in_flight", sa.BigInteger),
+    sa.Column("delayed", sa.BigInteger),
+    _required("captured", sa.BigInteger),
+    sa.Column("age_s", sa.Double),
+    sa.Column("retry_rate", sa.Double),
+    sa.Column("rate_in", sa.Double),
+    sa.Column("rate_out", sa.Double),
+    sa.Column("consumers", sa.Integer),
+    sqlite_with_rowid=False,
+)
+
+# The times at which there are samples: one queue's history is looked up at these instead of scanned for.
+ticks = sa.Table(
+    "ticks",
+    metadata,
+    sa.Column("step_s", sa.Integer, primary_key=True),
+    sa.Column("t", sa.BigInteger, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+letters = sa.Table(
+    "letters",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _required("dlq_id", sa.Integer),
+    _required("state", sa.Text),
+    _required("cause", sa.Text),
+    sa.Column("origin", sa.Text),
+    sa.Column("reason", sa.Text),
+    sa.Column("attempts", sa.Integer),
+    sa.Column("failed_at", sa.Double),
+    _required("first_seen_at", sa.Double),
+    sa.Column("removed_at", sa.Double),
+    sa.Column("ended_at", sa.Double),
+    _required("size", sa.Integer),
+    sa.Column("group_id", sa.Text),
+    sa.Column("user_id", sa.Text),
+    _required("transient", sa.Boolean),
+    _required("had_deadline", sa.Boolean),
+    _required("replays", sa.Integer),
+    sa.Column("first_id", sa.Integer),
+    sa.Column("doubt", sa.Text),
+    sa.Column("job_id", sa.Integer),
+    _required("fingerprint", sa.LargeBinary),
+    _required("content_key", sa.LargeBinary),
+    sa.Column("unique_key", sa.LargeBinary),  # the fingerprint, where the broker gives each message an id
+    sa.Column("awaited_key", sa.LargeBinary),  # the content key, from its sending until it comes back
+    sa.Column("sent_by", sa.Integer),
+    sa.Column("sent_to", sa.Text),
+    sa.Column("unsettled", sa.Integer),  # the DLQ's id, while the broker may still deliver it once more
+    sa.Index("letters_by_dlq", "dlq_id", "state"),
+    _sparse_index("letters", "first_id"),
+    _sparse_index("letters", "unique_key"),
+    _sparse_index("letters", "awaited_key"),
+    _sparse_index("letters", "unsettled"),
+)
+
+# Apart from the letters, so that counting and listing them does not page through bodies.
+messages = sa.Table(
+    "messages",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _required("envelope", sa.LargeBinary),
+    _required("body", sa.LargeBinary),
+)
+
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _required("token", sa.Text),  # the same for a click and its repeats
+    _required("kind", sa.Text),
+    _required("dlq_id", sa.Integer),
+    _required("state", sa.Text),
+    _required("title", sa.Text),
+    _required("order", Json(model.Order)),
+    _required("up_to", sa.Integer),
+    _required("unread", sa.Integer, default=0),
+    _required("unread_at_start", sa.Integer, default=0),
+    _required("unread_outcome", sa.Text, default="pending"),
+    _required("created_at", sa.Double),
+    sa.Column("ended_at", sa.Double),
+    sa.Column("reason", sa.Text),
+    _required("notes", Json(tuple[str, ...]), default=()),
+    sa.UniqueConstraint("token", name="jobs_by_token"),
+    sqlite_autoincrement=True,
+)
+
+# The journal: an item is "sending" on disk before its letter goes out.
+job_items = sa.Table(
+    "job_items",
+    metadata,
+    sa.Column("job_id", sa.Integer, primary_key=True),
+    sa.Column("letter_id", sa.Integer, primary_key=True),
+    _required("state", sa.Text),
+    sa.Column("reason", sa.Text),
+    sa.Column("came_back_as", sa.Integer),
+    sqlite_with_rowid=False,
+)
+
+alerts = sa.Table(
+    "alerts",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _required("key", sa.Text),
+    _required("rule", sa.Text),
+    _required("severity", sa.Text),
+    _required("broker", sa.Text),
+    sa.Column("vhost", sa.Text),
+    sa.Column("queue", sa.Text),
+    _required("since", sa.Double),
+    _required("summary", sa.Text),
+    sa.Column("resolved_at", sa.Double),
+    sa.Index("alerts_open", "key", unique=True, sqlite_where=sa.text("resolved_at IS NULL")),
+)
+
+# Those that are still to be delivered.
+notifications = sa.Table(
+    "notifications",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _required("channel", sa.Text),
+    _required("key", sa.Text),
+    _required("payload", sa.Text),
+    _required("created_at", sa.Double),
+    _required("due_at", sa.Double),
+    _required("attempts", sa.Integer, default=0),
+    sa.Column("error", sa.Text),
+    sqlite_autoincrement=True,
+)
+
+leases = sa.Table(
+    "leases",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    _required("token", sa.Text),
+    _required("host", sa.Text),
+    _required("pid", sa.Integer),
+    _required("process_started_at", sa.Double),
+    _required("expires_at", sa.Double),
+)
+
+tallies = sa.Table("tallies", metadata, sa.Column("name", sa.Text, primary_key=True), _required("value", sa.BigInteger))

@@ -1,0 +1,1 @@
+"""The dashboard. Pages read the store and never wait on a broker."""

@@ -1,0 +1,36 @@
+"""Links between pages. Every queue, letter and job has an address of its own."""
+
+import streamlit as st
+from streamlit.navigation.page import StreamlitPage
+
+
+def arrive(pages: dict[str, StreamlitPage], path: str) -> None:
+    st.session_state["pages"] = pages
+    if st.session_state.get("path") != path:
+        st.session_state["path"], st.session_state["visit"] = path, {}
+
+
+def visit() -> dict[object, int]:
+    """Values that last until the operator leaves the page."""
+    values: dict[object, int] = st.session_state["visit"]
+    return values
+
+
+def link(page: str, label: str, **parameters: int) -> None:
+    query = {name: str(value) for name, value in parameters.items()}
+    st.page_link(st.session_state["pages"][page], label=label, query_params=query, icon=":material/arrow_forward:")
+
+
+def go(page: str, **parameters: int) -> None:
+    """For callbacks, which may not switch pages themselves. `follow` does it."""
+    st.session_state["going_to"] = page, {name: str(value) for name, value in parameters.items()}
+
+
+def follow() -> None:
+    if destination := st.session_state.pop("going_to", None):
+        st.switch_page(st.session_state["pages"][destination[0]], query_params=destination[1])
+
+
+def number_in_address(name: str) -> int | None:
+    text = st.query_params.get(name, "")
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 18 else None

@@ -1,0 +1,119 @@
+"""One queue: its figures now, and over time."""
+
+import json
+import time
+from glob import escape
+
+import streamlit as st
+
+from queuewatch import words
+from queuewatch.collectors.coverage import describe_coverage
+from queuewatch.context import Context
+from queuewatch.model import Queue
+from queuewatch.store import alerts, history, queues
+from queuewatch.web import navigation
+from queuewatch.web.charts import history_chart
+from queuewatch.web.queues_page import TREND_POINTS, TREND_S
+from queuewatch.web.standing import standing
+from queuewatch.web.widgets import badge, live, notice, show_blind_spots
+
+SPANS = {"15 min": 900, "3 hours": 3 * 3600, "3 days": 3 * 86400, "30 days": 30 * 86400}
+VIEW_NOTED_EVERY_S = 60
+_ROLES = {"work": "Work queue", "retry": "Retry queue", "dlq": "DLQ"}
+
+
+def show_queue(context: Context) -> None:
+    live(lambda: _show(context, navigation.number_in_address("id") or 0), 5)
+
+
+def _show(context: Context, queue_id: int) -> None:
+    now = time.time()
+    with context.store.read() as db:
+        queue = queues.by_id(db, queue_id)
+        if queue is None:
+            st.info("There is no such queue, or it has been deleted.")
+            navigation.link("queues", "All queues")
+            return
+        neighbours = queues.of_brokers(db, [queue.key.broker])
+        own_alerts = [
+            alert for alert in alerts.open_alerts(db) if (alert.broker, alert.vhost, alert.queue) == queue.key
+        ]
+        current = not queues.broker_status(db, queue.key.broker).error and queue.is_fresh(now, context.config.interval)
+        depths = history.recent_depths(db, now - TREND_S, TREND_POINTS).get(queue.id, [])
+    if queue.facts.on_sqs and now - queue.viewed_at > VIEW_NOTED_EVERY_S:
+        with context.store.write() as db:
+            queues.mark_viewed(db, queue.id, now)
+    found, owner = standing(queue, own_alerts, depths, current), context.config.for_queue(queue.key).owner
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.code(queue.key.name, language=None, width="content", wrap_lines=True)
+        badge(found.tone, found.label)
+        st.text(
+            f"{_ROLES[queue.role]} ({queue.facts.kind}) on {queue.key.place}{f', owned by {owner}' if owner else ''}. "
+            f"Seen {words.duration(now - queue.seen_at)} ago."
+        )
+    with st.container(gap="xsmall"):
+        show_blind_spots(context, [queue.key.broker])
+        for alert in own_alerts:
+            notice("error" if alert.severity == "page" else "warning", alert.severity.capitalize(), alert.summary)
+    _show_figures(queue)
+    with st.container(gap="xsmall"):
+        _show_explanations(queue, neighbours)
+    span_s = SPANS[
+        st.segmented_control("Period", list(SPANS), default="15 min", required=True, label_visibility="collapsed")
+    ]
+    step_s = history.tier_for(span_s).step_s
+    with context.store.read() as db:
+        samples = history.of_queue(db, queue.id, now - span_s, step_s)
+    if samples:
+        chart = history_chart(samples, max(step_s, context.config.interval), now)
+        st.plotly_chart(chart, config={"displayModeBar": False}, key=f"history {queue.id} {span_s}")
+        if step_s:
+            st.caption(
+                f"Each point is the peak of {words.duration(step_s)}; rates are its mean, and consumers its least."
+            )
+    else:
+        st.info("There is no history for this period yet. Choose a shorter one.")
+
+
+def _show_figures(queue: Queue) -> None:
+    facts, flow = queue.facts, queue.flow
+    parts = {
+        "ready": facts.ready,
+        "in flight": facts.in_flight,
+        "delayed": facts.delayed or None,
+        "captured": queue.captured or None,
+    }
+    rates = (words.UNKNOWN if rate is None else f"{rate:,.1f}" for rate in (flow.rate_in, flow.rate_out))
+    figures = (
+        ("Depth", words.figure(queue.depth), ", ".join(f"{n:,} {name}" for name, n in parts.items() if n is not None)),
+        ("Oldest message", words.age(queue.age), queue.age.source.replace("_", " ")),
+        (
+            "Retried",
+            words.share(flow.retry_rate),
+            "estimated from CloudWatch" if facts.on_sqs else "of recent deliveries",
+        ),
+        ("In / out", " / ".join(dict.fromkeys(rates) if flow.rate_in is None else rates), "messages a second"),
+        ("Consumers", words.figure(facts.consumers), "SQS does not tell" if facts.on_sqs else "connected now"),
+    )
+    for column, (label, value, caption) in zip(st.columns(len(figures)), figures, strict=True):
+        with column.container(border=True, gap=None, height="stretch"):
+            st.metric(label, value)
+            st.caption(caption)
+
+
+def _show_explanations(queue: Queue, neighbours: list[Queue]) -> None:
+    if queue.age.note:
+        lead = "The age is unknown: " if queue.age.seconds is None else "The age is "
+        notice("info", "Age", f"{lead}{queue.age.note}.")
+    if queue.pairing.doubt:
+        text = (
+            f"Dead letters are routed here, but it is not read, because {queue.pairing.doubt}. If it is a DLQ, say so:"
+        )
+        notice("info", "Role", text)
+        st.code(f"queues:\n  - match: {json.dumps(escape(queue.key.name))}\n    role: dlq", language="yaml")
+    for dlq in neighbours:
+        feeds_it = dlq.key.vhost == queue.key.vhost and queue.key.name in dlq.pairing.origins
+        if dlq.role == "dlq" and (feeds_it or dlq.id == queue.id):
+            notice("warning" if dlq.depth else "info", "DLQ", f"{dlq.key.name}: {describe_coverage(dlq)}")
+            if dlq.depth:
+                navigation.link("letters", "Open its dead letters", dlq=dlq.id)

@@ -1,0 +1,46 @@
+"""A queue's condition in a word, and how it ranks. Pure."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from queuewatch.model import Alert, Queue
+
+STANDING_STILL_S = 60
+
+
+class Standing(NamedTuple):
+    rank: int  # the worst is 0
+    label: str
+    tone: Literal["error", "warning", "info", "ok"]
+
+
+def standing(queue: Queue, alerts: Sequence[Alert], depths: Sequence[int], current: bool) -> Standing:
+    """`depths` is its recent history, and `current` whether its figures are fresh."""
+    if any(alert.severity == "page" for alert in alerts):
+        return Standing(0, "Too old", "error")
+    if queue.deleted:
+        return Standing(3, "Deleted", "warning")
+    if not current:
+        return Standing(1, "Not listed" if queue.missing_since else "Stale", "error")
+    if queue.depth is None:
+        return Standing(5, "Unknown", "warning")
+    if queue.role == "dlq" and queue.depth:
+        return Standing(3, "Dead letters", "warning")
+    if queue.role == "work" and queue.facts.kind != "stream" and queue.depth:
+        if queue.flow.rate_out == 0 and (queue.age.seconds or 0) >= STANDING_STILL_S:
+            return Standing(2, "Not moving", "warning")
+        if _keeps_rising(depths):
+            return Standing(4, "Growing", "warning")
+        if queue.facts.consumers == 0:
+            return Standing(4, "No consumers", "warning")
+        if queue.facts.ready and queue.age.seconds is None:
+            return Standing(6, "Age unknown", "info")
+    return Standing(7, "OK", "ok")
+
+
+def _keeps_rising(depths: Sequence[int]) -> bool:
+    third = len(depths) // 3
+    if third == 0:
+        return False
+    early, middle, late = min(depths[:third]), min(depths[third:-third]), min(depths[-third:])
+    return early < middle < late and late - early >= 10

@@ -1,0 +1,45 @@
+"""Figures as people read them, shared by pages, alerts and the terminal."""
+
+from datetime import UTC, datetime
+
+from queuewatch.model import Age
+
+UNKNOWN = "unknown"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def figure(number: int | None) -> str:
+    return UNKNOWN if number is None else f"{number:,}"
+
+
+def share(fraction: float | None) -> str:
+    return UNKNOWN if fraction is None else f"{fraction:.0%}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{int(seconds // size)} {unit}"
+    return f"{max(0, round(seconds))} s"
+
+
+def age(oldest: Age) -> str:
+    if oldest.seconds is None:
+        return UNKNOWN
+    return {"estimated": "about ", "lower_bound": "at least "}.get(oldest.source, "") + duration(oldest.seconds)
+
+
+def iso_time(moment: float | None) -> str | None:
+    return None if moment is None else datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def clock_time(moment: float | None) -> str:
+    return UNKNOWN if moment is None else datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that a name cannot drive a terminal or forge a line."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
