@@ -79,7 +79,7 @@ def oldest_age(before: Trail, trail: Trail, facts: QueueFacts, now: float) -> Ag
     turning_over = stamp != before.head_timestamp and counted.source == "estimated"
     if predates_emptiness or (turning_over and now - stamp > 2 * (counted.seconds or 0) + WINDOW_S):
         return counted
-    return Age(max(0, now - stamp), "measured", "from the timestamp that its producer set")
+    return Age(max(0, now - stamp), "measured", "taken from the timestamp that the producer set")
 
 
 def _counted_age(trail: Trail, facts: QueueFacts, now: float) -> Age:
@@ -91,14 +91,14 @@ def _counted_age(trail: Trail, facts: QueueFacts, now: float) -> Age:
     if index == 0 and seen_at == now:
         return Age(note="it has been watched for only one pass")
     if seen_at < now and (index == 0 or trail.moved_at <= seen_at):
-        age = Age(now - seen_at, "lower_bound", "it has been waiting since it was first seen")
+        age = Age(now - seen_at, "lower_bound", "counted from when the message was first seen")
     else:
         earlier_at, earlier = trail.arrivals[index - 1]
         arrived_at = earlier_at + (seen_at - earlier_at) * (departed + 0.5 - earlier) / (arrived - earlier)
         # Across a gap in watching, the last pass's interval is all that can be vouched for.
         if seen_at == now and seen_at - earlier_at > 5 * WINDOW_S:
             return Age(note="it arrived during a gap in watching")
-        age = Age(now - arrived_at, "estimated", "from the counters, assuming first in, first out")
+        age = Age(now - arrived_at, "estimated", "worked out from the counters, assuming first in, first out")
     if facts.ttl_s is not None and not facts.in_flight and (age.seconds or 0) > facts.ttl_s:
         return Age(note="messages expire from it uncounted")
     return age
@@ -139,7 +139,7 @@ def from_cloudwatch(
     if not current or not current.age_s or (current.measured_at or 0) + 60 < (trail.empty_at or 0):
         return Age(note="only CloudWatch knows an SQS queue's age, and its next figure is awaited"), rates
     minutes = (now - (current.measured_at or now)) // 60
-    return Age(current.age_s, "measured", f"by CloudWatch, {minutes:.0f} min ago"), rates
+    return Age(current.age_s, "measured", f"as CloudWatch measured it {minutes:.0f} min ago"), rates
 
 
 def _difference(later: Counters, earlier: Counters) -> Counters:

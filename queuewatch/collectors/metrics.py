@@ -155,7 +155,7 @@ def _age_of_letters(db: Db, dlq: Queue, facts: QueueFacts, now: float) -> Age | 
     if oldest is None:
         return None
     complete = all_dated and (facts.depth or 0) <= dlq.copied
-    return Age(max(0, now - oldest), "measured" if complete else "lower_bound", "from the letters that were read")
+    return Age(max(0, now - oldest), "measured" if complete else "lower_bound", "taken from the letters that were read")
 
 
 def _sample(now: float, facts: QueueFacts, seen: Observation, queue: Queue | None) -> Sample:

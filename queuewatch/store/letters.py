@@ -47,6 +47,12 @@ def causes(db: Db, selection: Selection) -> list[Cause]:
     return sorted((Cause(*row) for row in rows), key=lambda cause: -cause.letters)
 
 
+def waiting_by_origin(db: Db) -> dict[tuple[int, str | None], int]:
+    keys = (letters.c.dlq_id, letters.c.origin)
+    rows = db.execute(sa.select(*keys, sa.func.count()).where(selected(Selection())).group_by(*keys))
+    return {(dlq_id, origin): number for dlq_id, origin, number in rows}
+
+
 def oldest_failure(db: Db, dlq_id: int) -> tuple[float | None, bool]:
     """When the oldest waiting letter failed, and whether every letter says when it did."""
     statement = sa.select(sa.func.min(FAILED_AT), sa.func.count() == sa.func.count(letters.c.failed_at))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 import pandas as pd
 import streamlit as st
@@ -194,7 +195,7 @@ def _tick_letters(listed: Sequence[Letter], previews: dict[int, bytes]) -> list[
     ]
     # A selection is by position, so other rows must make another table.
     key = f"letters {hash(tuple(letter.id for letter in listed))}"
-    height = min(38 + 35 * len(rows), 318)
+    height: int | Literal["content"] = "content" if len(rows) <= 10 else 320
     event = st.dataframe(
         pd.DataFrame(rows), hide_index=True, height=height, key=key, on_select="rerun", selection_mode="multi-row"
     )

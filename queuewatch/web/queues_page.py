@@ -8,9 +8,10 @@ import pandas as pd
 import streamlit as st
 
 from queuewatch import words
+from queuewatch.collectors.coverage import unread
 from queuewatch.context import Context
-from queuewatch.model import Alert, Queue
-from queuewatch.store import alerts, history, queues
+from queuewatch.model import Alert, Queue, QueueKey
+from queuewatch.store import alerts, history, letters, queues
 from queuewatch.web import navigation
 from queuewatch.web.standing import Standing, standing
 from queuewatch.web.widgets import live, notice, show_blind_spots
@@ -33,6 +34,7 @@ def _show(context: Context) -> None:
         known, open_alerts = queues.of_brokers(db, context.brokers), alerts.open_alerts(db)
         unreadable = {name for name in context.brokers if queues.broker_status(db, name).error}
         depths = history.recent_depths(db, now - TREND_S, TREND_POINTS)
+        by_origin = letters.waiting_by_origin(db)
     alerts_of = defaultdict(list)
     for alert in open_alerts:
         alerts_of[alert.broker, alert.vhost, alert.queue].append(alert)
@@ -56,17 +58,17 @@ def _show(context: Context) -> None:
     wanted = st.text_input("Filter", placeholder="Filter by queue or broker", label_visibility="collapsed", width=320)
     shown = [queue for queue in known if wanted.lower() in f"{queue.key.place} {queue.key.name}".lower()]
     shown.sort(key=lambda queue: (standings[queue.id].rank, -(queue.depth or 0)))
-    _show_table(shown, standings, depths, _dead_letters(known), now)
+    _show_table(shown, standings, depths, _dead_letters(known, by_origin), now)
 
 
 def _show_totals(known: Sequence[Queue], standings: dict[int, Standing], open_alerts: Sequence[Alert]) -> None:
     dlqs = [queue for queue in known if queue.role == "dlq"]
-    letters = sum(queue.depth or 0 for queue in dlqs)
+    waiting = sum(queue.depth or 0 for queue in dlqs)
     totals = {
         "Queues": f"{len(known):,}",
         "Need a look": f"{sum(found.tone in ('error', 'warning') for found in standings.values()):,}",
         "Open alerts": f"{len(open_alerts):,}",
-        "Dead letters": f"{letters:,}{' or more' if any(queue.depth is None for queue in dlqs) else ''}",
+        "Dead letters": f"{waiting:,}{' or more' if any(queue.depth is None for queue in dlqs) else ''}",
     }
     for column, (label, value) in zip(st.columns(len(totals)), totals.items(), strict=True):
         column.metric(label, value, border=True)
@@ -80,26 +82,26 @@ def _show_alerts(open_alerts: Sequence[Alert]) -> None:
         st.caption(f"And {len(open_alerts) - SHOWN_ALERTS} more: their queues head the table.")
 
 
-def _dead_letters(known: Sequence[Queue]) -> dict[int, str]:
-    """For a work queue, what its DLQs hold."""
-    totals: Counter[object] = Counter()
-    shared, unknown = set(), set()
+def _dead_letters(known: Sequence[Queue], by_origin: dict[tuple[int, str | None], int]) -> dict[int, str]:
+    """For a DLQ what it holds, and for a work queue how many of its own messages wait in one."""
+    totals: Counter[QueueKey] = Counter()
+    incomplete = set()
     for dlq in (queue for queue in known if queue.role == "dlq"):
-        for key in (dlq.key, *map(dlq.key.sibling, dlq.pairing.origins)):
-            totals[key] += dlq.depth or 0
-            if dlq.depth is None:
-                unknown.add(key)
-            elif dlq.depth and key != dlq.key and len(dlq.pairing.origins) > 1:
-                shared.add(key)
+        totals[dlq.key] += dlq.depth or 0
+        origins = [dlq.key.sibling(name) for name in dlq.pairing.origins]
+        for origin in origins:
+            totals[origin] += by_origin.get((dlq.id, origin.name), 0) + (unread(dlq) if len(origins) == 1 else 0)
+        if dlq.depth is None:
+            incomplete |= {dlq.key, *origins}
+        elif unread(dlq) and len(origins) > 1:
+            incomplete.update(origins)
 
     def cell(queue: Queue) -> str:
         if queue.key not in totals:
             return "no DLQ" if queue.role == "work" else ""
-        return (
-            words.UNKNOWN
-            if queue.key in unknown
-            else f"{totals[queue.key]:,}{' shared' if queue.key in shared else ''}"
-        )
+        if queue.key in incomplete:
+            return f"{totals[queue.key]:,} or more" if totals[queue.key] else words.UNKNOWN
+        return f"{totals[queue.key]:,}"
 
     return {queue.id: cell(queue) for queue in known}
 
@@ -108,7 +110,7 @@ def _show_table(
     shown: Sequence[Queue],
     standings: dict[int, Standing],
     depths: dict[int, list[int]],
-    letters: dict[int, str],
+    dead: dict[int, str],
     now: float,
 ) -> None:
     labels = {found: f"{_SIGNS[found.tone]} {found.label}" for found in standings.values()}
@@ -123,7 +125,7 @@ def _show_table(
             "Trend": depths.get(queue.id, []),
             "Oldest": words.age(queue.age),
             "Retried": queue.flow.retry_rate,
-            "Dead letters": letters[queue.id],
+            "Dead letters": dead[queue.id],
             "In/s": queue.flow.rate_in,
             "Out/s": queue.flow.rate_out,
             "Consumers": queue.facts.consumers,
@@ -140,7 +142,7 @@ def _show_table(
     st.dataframe(
         pd.DataFrame(rows),
         hide_index=True,
-        height=min(38 + 35 * len(rows), 720),
+        height="content" if len(rows) <= 20 else 680,
         placeholder="–",  # noqa: RUF001
         column_config={
             "Open": column.ButtonColumn(

@@ -38,7 +38,8 @@ OPTIONS: dict[str, Any] = {
     "server.fileWatcherType": "none",
     "server.headless": True,
     "theme.baseFontSize": 14,
-    "theme.primaryColor": "#2563eb",
+    "theme.light.primaryColor": "#2563eb",
+    "theme.dark.primaryColor": "#3b6fe0",
 }
 
 

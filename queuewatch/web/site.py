@@ -24,6 +24,7 @@ STYLE = "<style>.stMainBlockContainer{padding:4.5rem min(3rem,4vw) 3rem}</style>
 
 def show_site(context: Context) -> None:
     st.set_page_config(page_title="Queuewatch", page_icon=ICON, layout="wide")
+    st.logo(ICON)
     st.html(STYLE)
     pages = {
         "queues": st.Page(partial(show_queues, context), title="Queues", url_path="queues", default=True),

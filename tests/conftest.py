@@ -1,0 +1,82 @@
+import os
+import random
+from pathlib import Path
+
+import pytest
+
+from queuewatch.demo.servers import RABBITMQ_SERVER, RabbitNode, SqsEmulator, dummy_aws_environment
+from tests.rig.pager import Pager
+from tests.rig.rabbit import Rabbit
+from tests.rig.sqs import Sqs
+from tests.rig.watch import Watch
+
+# One `rabbitmq-server` command for each version to test on, separated like PATH.
+SERVERS = os.environ.get("QUEUEWATCH_TEST_RABBITMQ", str(RABBITMQ_SERVER)).split(os.pathsep)
+
+
+@pytest.fixture(autouse=True)
+def no_real_aws(monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith(("AWS_", "QUEUEWATCH_CONFIG"))]:
+        monkeypatch.delenv(name)
+    for name, value in dummy_aws_environment(tmp_path).items():
+        monkeypatch.setenv(name, value)
+    # The emulator takes a key of twelve digits for an account, so each test has one to itself.
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", str(random.SystemRandom().randrange(10**11, 10**12)))
+
+
+@pytest.fixture(scope="session")
+def running_nodes(tmp_path_factory):
+    nodes = {}
+
+    def node_of(server):
+        if server not in nodes:
+            assert Path(server).exists(), f"RabbitMQ is not installed at {server}; scripts/test installs it"
+            nodes[server] = RabbitNode(tmp_path_factory.mktemp("rabbitmq"), Path(server).absolute(), statistics_ms=250)
+            nodes[server].start()
+        return nodes[server]
+
+    yield node_of
+    for node in nodes.values():
+        node.kill()
+
+
+@pytest.fixture(params=SERVERS, ids=lambda server: Path(server).name)
+def rabbit(request, running_nodes):
+    rabbit = Rabbit(running_nodes(request.param))
+    yield rabbit
+    rabbit.close()
+
+
+@pytest.fixture(params=["classic", "quorum"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def emulator(tmp_path_factory):
+    emulator = SqsEmulator(tmp_path_factory.mktemp("sqs"))
+    emulator.start()
+    yield emulator
+    emulator.kill()
+
+
+@pytest.fixture
+def sqs(emulator, no_real_aws):
+    return Sqs(emulator.url)
+
+
+@pytest.fixture
+def pager():
+    with Pager() as pager:
+        yield pager
+
+
+@pytest.fixture
+def watch(request, tmp_path, pager):
+    """Queuewatch, configured for the brokers that the test asks for."""
+    watch = Watch(tmp_path, pager)
+    for name in ("rabbit", "sqs"):
+        if name in request.fixturenames:
+            watch.add_broker(name, request.getfixturevalue(name))
+    yield watch
+    watch.close()

@@ -1,0 +1,200 @@
+import json
+import shlex
+import sys
+
+import pytest
+
+from queuewatch.brokers.rabbitmq.reader import RabbitReader
+from queuewatch.collectors.hazards import policy_that_lifts_the_limit
+from queuewatch.store import queues
+from tests.rig.rabbit import numbered
+from tests.rig.waiting import eventually
+from tests.rig.watch import books, done
+
+
+def reads(rabbit, queue):
+    """How often the head of a quorum queue has been delivered. Asking costs one more."""
+    [got] = rabbit.take(queue, 1)
+    return (got.properties.headers or {}).get("x-delivery-count", 0)
+
+
+def test_case_31_a_copy_lists_all_250_once_and_leaves_them_in_order(rabbit, watch, kind):
+    rabbit.unlimited_quorum("orders.dlq") if kind == "quorum" else rabbit.declare("orders.dlq")
+    rabbit.work_queue(dlq="orders.dlq")
+    rabbit.fail("orders", numbered(249))
+    watch.collect()
+    rabbit.fail("orders", numbered(1, start=249))
+    watch.collect()
+
+    assert len(watch.letters()) == 250
+    assert [row[0] for row in watch.sql("SELECT body FROM messages ORDER BY id")] == numbered(250)
+    [cause] = watch.json("causes")
+    assert (cause["origin"], cause["reason"], cause["count"]) == ("orders", "rejected", 250)
+    assert len(watch.letters("--search", "letter 00012")) == 10
+    assert len(watch.letters("--limit", 7, "--cause", cause["id"], "--dlq", "orders.dlq")) == 7
+    assert rabbit.bodies("orders.dlq", 250) == numbered(250)
+
+
+def test_identical_messages_are_separate_letters_and_only_the_missing_are_marked_gone(rabbit, watch):
+    rabbit.declare("orders.dlq")
+    rabbit.publish("orders.dlq", *[b"same"] * 5)
+    watch.collect()
+    ids = [letter["id"] for letter in watch.letters()]
+    rabbit.take("orders.dlq", 2)
+    watch.collect()
+
+    assert len(ids) == 5
+    assert [letter["id"] for letter in watch.letters()] == ids[:3]
+
+
+def test_an_unchanged_dlq_is_not_read_again_and_our_reads_are_no_retries(rabbit, watch):
+    rabbit.unlimited_quorum("orders.dlq")
+    rabbit.publish("orders.dlq", b"x")
+
+    for _ in range(5):
+        watch.collect()
+
+    queue = watch.queue("orders.dlq")
+    assert (queue["consumers"], queue["in_flight"], queue["retry_rate"], queue["rate_in"]) == (0, 0, None, 0)
+    assert reads(rabbit, "orders.dlq") == 1
+
+
+def test_case_4_polling_never_spends_a_delivery_limit(rabbit, watch, pager):
+    rabbit.declare("orders.dlq", "quorum", **({} if rabbit.major >= 4 else {"delivery_limit": 20}))
+    rabbit.publish("orders.dlq", *numbered(5))
+
+    for _ in range(30):
+        watch.collect()
+
+    assert "delivery limit of 20" in watch.queue("orders.dlq")["coverage"]
+    assert pager.story() == [("firing", "dead_letters", "orders.dlq")]
+    assert rabbit.depth("orders.dlq") == 5
+    assert reads(rabbit, "orders.dlq") == 0
+
+
+def test_case_4_a_collector_that_keeps_dying_mid_read_stops_before_the_limit(rabbit, watch):
+    watch.set_queue("orders.dlq", dead_letters="capture")
+    rabbit.declare("orders.dlq", "quorum", delivery_limit=4)
+    rabbit.publish("orders.dlq", *numbered(5))
+    dies_after_receiving = (
+        "import os, sys; from queuewatch.cli import main; from queuewatch.store import intake;"
+        "intake.add = lambda *_, **__: os.kill(os.getpid(), 9); main(sys.argv[1:])"
+    )
+
+    endings = []
+    for _ in range(7):
+        rabbit.settle()
+        command = [sys.executable, "-c", dies_after_receiving, "--config", str(watch.save())]
+        endings.append(watch.spawn("collect", command=command).wait())
+        rabbit.await_depth("orders.dlq", 5)
+
+    assert endings == [-9, -9, -9, 0, 0, 0, 0]
+    assert "broke off repeatedly" in watch.queue("orders.dlq")["coverage"]
+    assert books(watch.json("capture", "--dlq", "orders.dlq")) == done(sent=5)
+    assert [row[0] for row in watch.sql("SELECT body FROM messages ORDER BY body")] == numbered(5)
+
+
+def test_an_unlimited_quorum_queue_is_read_ten_times_unless_copy_is_named(rabbit, watch):
+    rabbit.unlimited_quorum("orders.dlq")
+    for body in numbered(12):
+        rabbit.publish("orders.dlq", body)
+        watch.collect()
+    assert len(watch.letters()) == 10
+    assert "delivered 10 times" in watch.queue("orders.dlq")["coverage"]
+
+    watch.set_queue("orders.dlq", dead_letters="copy")
+    watch.collect()
+    assert len(watch.letters()) == 12
+
+
+def test_an_auto_delete_dlq_is_only_counted_and_survives_a_replay(rabbit, watch):
+    rabbit.declare("orders.dlq", auto_delete=True)
+    rabbit.work_queue(dlq="orders.dlq")
+    rabbit.fail("orders", numbered(3))
+    watch.collect()
+
+    assert watch.letters() == []
+    assert books(watch.replay("--dlq", "orders.dlq")) == done(sent=3)
+    assert rabbit.depth("orders.dlq") == 0
+    assert rabbit.bodies("orders", 3) == numbered(3)
+
+
+@pytest.mark.parametrize("obstacle", ["has consumers", "needs read permission", "dead_letters: count", "stream"])
+def test_a_dlq_that_may_not_be_read_is_counted_and_says_why(rabbit, watch, obstacle):
+    rabbit.declare("orders.dlq", "stream" if obstacle == "stream" else "classic")
+    rabbit.publish("orders.dlq", *numbered(3))
+    if obstacle == "has consumers":
+        rabbit.channel.basic_qos(prefetch_count=1)
+        rabbit.idle_consumer("orders.dlq")
+    elif obstacle == "needs read permission":
+        rabbit.permit(read="^$")
+    elif obstacle == "dead_letters: count":
+        watch.set_queue("*", dead_letters="count")
+    eventually(lambda: rabbit.stats("orders.dlq").get("messages") == 3)
+
+    watch.collect()
+
+    assert watch.letters() == []
+    assert watch.queue("orders.dlq")["depth"] == 3
+    assert obstacle in watch.queue("orders.dlq")["coverage"]
+
+
+def test_a_bounded_copy_states_its_coverage_and_replay_still_takes_everything(rabbit, watch):
+    watch.config["copying"] = {"max_letters": 20}
+    rabbit.work_queue()
+    rabbit.fail("orders", numbered(50))
+    watch.collect()
+
+    assert watch.queue("orders.dlq")["coverage"] == "20 of 50 on the broker are listed, from the head."
+    assert books(watch.replay("--dlq", "orders.dlq")) == done(sent=50)
+    assert rabbit.bodies("orders", 50) == numbered(50)
+
+
+def test_captured_letters_count_towards_depth_and_replay_from_the_store(rabbit, watch, pager, kind):
+    watch.set_queue("*.dlq", dead_letters="capture")
+    rabbit.work_queue(dlq_kind=kind)
+    rabbit.fail("orders", numbered(2500))
+    watch.collect()
+    watch.collect()
+
+    queue = watch.queue("orders.dlq")
+    assert (rabbit.depth("orders.dlq"), queue["ready"], queue["captured"], queue["depth"]) == (0, 0, 2500, 2500)
+    assert queue["rate_in"] == 0
+    assert books(watch.replay("--dlq", "orders.dlq")) == done(sent=2500)
+    assert rabbit.bodies("orders", 2500) == numbered(2500)
+    watch.collect()
+    assert pager.story() == [("firing", "dead_letters", "orders.dlq"), ("resolved", "dead_letters", "orders.dlq")]
+
+
+def test_letters_that_were_stored_but_not_acknowledged_come_again_as_possible_duplicates(rabbit, watch, monkeypatch):
+    watch.set_queue("*.dlq", dead_letters="capture")
+    rabbit.work_queue()
+    rabbit.fail("orders", numbered(3))
+    rabbit.settle()
+    with monkeypatch.context() as patch:
+        patch.setattr(RabbitReader, "remove", lambda self, _: self._link.close() or self._link.raise_if_ended())
+        assert watch("collect").status == 1
+    rabbit.fail("orders", numbered(1, start=3))
+    watch.collect()
+
+    assert [letter["possible_duplicate"] for letter in watch.letters()] == [False] * 3 + [True] * 3 + [False]
+    assert books(watch.replay("--dlq", "orders.dlq")) == done(sent=4, left_out=3)
+    assert rabbit.bodies("orders", 4) == numbered(4)
+    assert books(watch.replay("--dlq", "orders.dlq", "--include", "duplicate")) == done(sent=3)
+
+
+def test_the_offered_policy_lifts_the_default_limit_and_is_offered_only_there(rabbit, watch):
+    rabbit.declare("orders.dlq", "quorum")
+    rabbit.publish("orders.dlq", b"x")
+    watch.collect()
+    context = watch.context()
+    with context.store.read() as db:
+        [dlq] = queues.of_brokers(db, ["rabbit"])
+
+    command = policy_that_lifts_the_limit(dlq.key, dlq.facts)
+
+    assert (command is not None) == (rabbit.major >= 4)
+    if command:
+        name, pattern, definition = shlex.split(command)[-3:]
+        rabbit.policy(name, pattern, json.loads(definition))
+    eventually(lambda: watch.collect() or watch.letters())

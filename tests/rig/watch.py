@@ -1,0 +1,137 @@
+import io
+import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing, redirect_stderr, redirect_stdout
+from typing import NamedTuple
+
+import httpx
+import yaml
+
+from queuewatch.cli import main
+from queuewatch.config import load_config
+from queuewatch.context import open_context
+from queuewatch.demo.servers import free_ports
+from tests.rig.waiting import eventually
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.out, self.err
+        return json.loads(self.out)
+
+
+def books(job):
+    """A job's state and its non-zero figures, having checked that they balance."""
+    parts = {name: job[name] for name in ("sent", "left_out", "not_found", "failed", "in_doubt", "not_yet_sent")}
+    assert job["selected"] == sum(parts.values())
+    return {"state": job["state"]} | {name: number for name, number in parts.items() if number}
+
+
+def done(**figures):
+    return {"state": "done"} | figures
+
+
+def answers(url):
+    try:
+        return httpx.get(f"{url}/_stcore/health", trust_env=False).is_success
+    except httpx.HTTPError:
+        return False
+
+
+class Watch:
+    def __init__(self, directory, pager):
+        self.directory = directory
+        self.file = directory / "config.yaml"
+        self.store = directory / "queuewatch.db"
+        [port] = free_ports(1)
+        self.url = f"http://127.0.0.1:{port}"
+        channels = {"ops": {"type": "webhook", "url": f"{pager.url}/hook-secret"}}
+        self.config = {"interval": "1s", "web": {"port": port}, "brokers": {}, "alerts": {"channels": channels}}
+        self._brokers, self._processes, self._contexts = [], [], []
+
+    def add_broker(self, name, broker):
+        self.config["brokers"][name] = broker.settings
+        self._brokers.append(broker)
+
+    def set_queue(self, match, **settings):
+        self.config.setdefault("queues", []).append({"match": match, **settings})
+
+    def save(self):
+        self.file.write_text(yaml.safe_dump(self.config))
+        return self.file
+
+    def context(self):
+        self._contexts.append(open_context(load_config(self.save())))
+        return self._contexts[-1]
+
+    def __call__(self, *arguments):
+        out, err, status = io.StringIO(), io.StringIO(), 0
+        with redirect_stdout(out), redirect_stderr(err):
+            try:
+                main(["--config", str(self.save()), *map(str, arguments)])
+            except SystemExit as exit:
+                status = exit.code or 0
+        return Result(status, out.getvalue(), err.getvalue())
+
+    def json(self, *arguments):
+        return self(*arguments, "--json").json
+
+    def settle(self):
+        for broker in self._brokers:
+            broker.settle()
+
+    def collect(self):
+        self.settle()
+        result = self("collect")
+        assert result.status == 0, result.err
+
+    def queue(self, name):
+        [found] = [queue for queue in self.json("queues") if queue["name"] == name]
+        return found
+
+    def letters(self, *arguments):
+        return self.json("letters", *arguments)
+
+    def replay(self, *arguments):
+        return self.json("replay", "--yes", "--rate", 0, *arguments)
+
+    def sql(self, statement, *parameters):
+        with closing(sqlite3.connect(self.store, timeout=30)) as db, db:
+            return db.execute(statement, parameters).fetchall()
+
+    def spawn(self, *arguments, command=None, **options):
+        command = command or [sys.executable, "-m", "queuewatch", "--config", str(self.save())]
+        with (self.directory / "output").open("ab") as output:
+            process = subprocess.Popen(
+                [*command, *map(str, arguments)], stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options
+            )
+        self._processes.append(process)
+        return process
+
+    def output(self):
+        return (self.directory / "output").read_text()
+
+    def run(self, *arguments, **options):
+        process = self.spawn(*(arguments or ["run"]), **options)
+        eventually(lambda: answers(self.url) or process.poll() is not None, 90)
+        assert process.poll() is None, self.output()
+        return process
+
+    def close(self):
+        for process in self._processes:
+            process.terminate()
+            try:
+                process.wait(15)
+            except subprocess.TimeoutExpired:
+                process.kill()
+        for context in self._contexts:
+            context.store.close()
+        if self._processes:
+            print(self.output())
