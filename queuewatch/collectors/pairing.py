@@ -95,7 +95,8 @@ class _Graph:
         has_ttl = queue.ttl_s is not None
         if all(naming.hints_dlq(target) or self._settings[target].role == "dlq" for target in targets):
             # A wait on the way to the DLQ, unless it is a work queue whose consumers are down.
-            return name not in self.consumed and has_ttl and fed_by_work and not naming.hints_dlq(name)
+            on_the_way = fed_by_work or (bool(feeders) and naming.says_retry(name))
+            return on_the_way and has_ttl and name not in self.consumed and not naming.hints_dlq(name)
         if naming.says_dlq(name, self._facts):
             return has_ttl
         if name in self.consumed:

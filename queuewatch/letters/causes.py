@@ -38,7 +38,10 @@ class Finding(NamedTuple):
 
 def find_cause(deaths: Sequence[Death], around: Surroundings) -> Finding:
     # A retry queue only passes a message on, so the failure is the newest death anywhere else.
-    failure = next((death for death in deaths if death.queue not in around.retry_queues), None)
+    failures = [death for death in deaths if death.queue not in around.retry_queues]
+    if failures and failures[0] is not deaths[0]:  # RabbitMQ 3.10 shuffles all but the newest
+        failures.sort(key=lambda death: death.queue not in around.origins)
+    failure = next(iter(failures), None)
     if failure:
         claimed: tuple[str, ...] = (failure.queue,)
     else:

@@ -110,7 +110,11 @@ class Watch:
         command = command or [sys.executable, "-m", "queuewatch", "--config", str(self.save())]
         with (self.directory / "output").open("ab") as output:
             process = subprocess.Popen(
-                [*command, *map(str, arguments)], stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options
+                list(map(str, [*command, *arguments])),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                **options,
             )
         self._processes.append(process)
         return process
@@ -119,7 +123,7 @@ class Watch:
         return (self.directory / "output").read_text()
 
     def run(self, *arguments, **options):
-        process = self.spawn(*(arguments or ["run"]), **options)
+        process = self.spawn(*(arguments or ([] if "command" in options else ["run"])), **options)
         eventually(lambda: answers(self.url) or process.poll() is not None, 90)
         assert process.poll() is None, self.output()
         return process

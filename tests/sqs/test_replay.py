@@ -58,7 +58,9 @@ def test_case_12_body_attributes_group_and_trace_header_are_kept(sqs, watch, mod
     trace = "Root=1-5759e988-bd862e3fe1be46a994272793"
     body = '{"big": 9007199254740993,\r\n\t"😀": ' + "x" * 900_000
     system = {"AWSTraceHeader": {"DataType": "String", "StringValue": trace}}
-    sqs.fail("orders", [body], MessageAttributes=attributes, MessageSystemAttributes=system, MessageGroupId="tenant")
+    fields = {"MessageAttributes": attributes, "MessageSystemAttributes": system, "MessageGroupId": "tenant"}
+    sqs.client.send_message(QueueUrl=sqs.urls["orders"], MessageBody=body, **fields)
+    sqs.reject_all("orders")
     watch.collect()
 
     assert books(watch.replay("--dlq", "orders-dlq")) == done(sent=1)

@@ -31,6 +31,11 @@ class _Entry(NamedTuple):
     size: int
     group: str | None  # set only where order matters
 
+    @property
+    def traced(self) -> bool:
+        """Such a letter goes alone: SQS-compatible services can drop the trace header from a batch."""
+        return "MessageSystemAttributes" in self.fields
+
 
 class SqsSender:
     def __init__(self, clients: Clients, job_token: str, look_up: Callable[[str], Target]) -> None:
@@ -99,7 +104,7 @@ class SqsSender:
                 outcomes[entry.position] = outcome
 
         try:
-            reply = self._sqs.send_message_batch(QueueUrl=self._targets[name].url, Entries=[e.fields for e in batch])
+            reply = self._call(self._targets[name].url, batch)
         except (exceptions.ClientError, exceptions.BotoCoreError) as failure:
             error = self._clients.explain(failure, "sqs:SendMessage", name)
             outcome = _outcome_of_call(failure, error)
@@ -110,6 +115,12 @@ class SqsSender:
         for entry in batch:
             settle(entry, _outcome_of_entry(entry, answers.get(entry.fields["Id"])))
         return None
+
+    def _call(self, url: str, batch: list[_Entry]) -> Any:
+        if not batch[0].traced:
+            return self._sqs.send_message_batch(QueueUrl=url, Entries=[entry.fields for entry in batch])
+        fields = dict(batch[0].fields)
+        return {"Successful": [{"Id": fields.pop("Id"), **self._sqs.send_message(QueueUrl=url, **fields)}]}
 
 
 def _objection(entry: _Entry, name: str, target: QueueFacts) -> Outcome:
@@ -139,6 +150,9 @@ def _waves(entries: list[_Entry]) -> list[list[_Entry]]:
 def _batches(entries: list[_Entry]) -> Iterator[list[_Entry]]:
     batch: list[_Entry] = []
     for entry in entries:
+        if entry.traced:
+            yield [entry]
+            continue
         if batch and (len(batch) == MAX_ENTRIES or sum(e.size for e in batch) + entry.size > MAX_BATCH_BYTES):
             yield batch
             batch = []

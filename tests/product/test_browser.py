@@ -1,0 +1,125 @@
+from pika.spec import BasicProperties
+from playwright.sync_api import expect
+
+from tests.rig.pager import LocalServer
+from tests.rig.rabbit import numbered
+from tests.rig.sqs import texts
+from tests.rig.waiting import eventually
+
+
+def see_the_letter_and_replay_it(watch, pager, page, dlq):
+    eventually(lambda: pager.story() == [("firing", "dead_letters", dlq)])
+    page.goto(watch.url)
+    expect(page.get_by_text("has 1 dead letter from orders")).to_be_visible()
+    page.get_by_role("link", name="Dead letters").click()
+    expect(page.get_by_test_id("stCode").filter(has_text='{"order": 7}')).to_be_visible()
+    expect(page.get_by_test_id("stCode").filter(has_text="tenant")).to_contain_text("acme")
+    page.get_by_role("button", name="Replay all 1", exact=True).dblclick()
+    expect(page.get_by_text("1 of 1 sent")).to_be_visible()
+    eventually(lambda: len(pager.calls) == 2)
+    assert pager.story() == [("firing", "dead_letters", dlq), ("resolved", "dead_letters", dlq)]
+    assert pager.calls[0]["key"] == pager.calls[1]["key"]
+    assert len(watch.json("jobs")) == 1
+
+
+def test_on_rabbitmq_a_rejected_message_alerts_appears_and_one_click_replays_it(rabbit, watch, pager, page):
+    rabbit.work_queue()
+    got = rabbit.idle_consumer("orders")
+    watch.run()
+    properties = BasicProperties("application/json", headers={"tenant": "acme"}, delivery_mode=2, message_id="m1")
+    rabbit.publish("orders", b'{"order": 7}', properties=properties)
+    eventually(lambda: rabbit.connection.process_data_events() or got)
+    rabbit.channel.basic_reject(got[0][0].delivery_tag, requeue=False)
+
+    see_the_letter_and_replay_it(watch, pager, page, "orders.dlq")
+
+    eventually(lambda: rabbit.connection.process_data_events() or len(got) == 2)
+    first, again = ((method.exchange, method.routing_key, properties.raw, body) for method, properties, body in got)
+    assert (again, rabbit.depth("orders.dlq")) == (first, 0)
+
+
+def test_on_sqs_a_rejected_message_alerts_appears_and_one_click_replays_it(sqs, watch, pager, page):
+    sqs.create("orders", dlq="orders-dlq")
+    watch.run()
+    attributes = {"tenant": {"DataType": "String", "StringValue": "acme"}}
+    sqs.fail("orders", ['{"order": 7}'], MessageAttributes=attributes)
+
+    see_the_letter_and_replay_it(watch, pager, page, "orders-dlq")
+
+    assert [(got["Body"], got["MessageAttributes"]) for got in sqs.drain("orders")] == [('{"order": 7}', attributes)]
+    assert sqs.depth("orders-dlq") == 0
+
+
+def test_case_9_letters_that_arrive_while_the_page_is_open_are_not_replayed_unseen(sqs, watch, page):
+    sqs.create("orders", dlq="orders-dlq")
+    sqs.fail("orders", texts(100))
+    watch.collect()
+    sqs.settings["monthly_copy_requests"] = 10**9
+    watch.run()
+    page.goto(f"{watch.url}/letters")
+    expect(page.get_by_role("button", name="Replay all 100")).to_be_visible()
+    sqs.fail("orders", texts(50, start=100))
+    watch.collect()
+    expect(page.get_by_role("button", name="Show 50 new letters")).to_be_visible()
+
+    page.get_by_role("button", name="Replay all 100").click()
+
+    eventually(lambda: sqs.depth("orders") >= 10)
+    page.reload()
+    expect(page.get_by_text("of 100 sent")).to_be_visible()
+    [job] = watch.json("jobs")
+    assert job["selected"] == 100 and set(sqs.bodies("orders")) <= set(texts(100))
+
+
+def test_a_dlq_that_cannot_be_listed_is_captured_with_a_button_and_a_warning_asks_once(rabbit, watch, page):
+    rabbit.declare("orders.dlq", "quorum", delivery_limit=5)
+    rabbit.work_queue(dlq="orders.dlq")
+    rabbit.fail("orders", numbered(3))
+    watch.collect()
+    watch.run()
+    page.goto(f"{watch.url}/letters")
+    expect(page.get_by_text("delivery limit of 5").first).to_be_visible()
+
+    page.get_by_role("button", name="Capture 3").click()
+    expect(page.get_by_text("3 of 3 captured")).to_be_visible()
+    page.get_by_role("link", name="Back to its DLQ").click()
+    page.get_by_role("button", name="Replay letter 1…").click()
+    page.get_by_role("button", name="Go on all the same").click()
+
+    expect(page.get_by_text("1 of 1 sent")).to_be_visible()
+    assert rabbit.bodies("orders", 1) == numbered(1)
+
+
+def test_hostile_names_and_bodies_stay_text_and_nothing_is_fetched_from_elsewhere(rabbit, watch, page):
+    with LocalServer(lambda *_: (200, b"")) as elsewhere:
+        hostile = f"![x]({elsewhere.url}) <img src={elsewhere.url} onerror=alert(1)> `:red[x]`"
+        rabbit.work_queue(hostile)
+        rabbit.fail(hostile, [hostile.encode()], properties=BasicProperties(headers={hostile: hostile}))
+        watch.collect()
+        watch.run()
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+
+        for path, last_to_appear in (
+            ("", "A dash means unknown"),
+            ("queue?id=1", "UTC"),
+            ("letters", "Headers and prop"),
+        ):
+            page.goto(f"{watch.url}/{path}")
+            expect(page.get_by_text(last_to_appear).first).to_be_visible()
+            expect(page.get_by_text(hostile).first).to_be_attached()
+            assert page.locator(f"img[src^='{elsewhere.url}'], a[href^='{elsewhere.url}']").count() == 0
+
+    assert [url for url in requests if not url.startswith((watch.url, "data:", "blob:"))] == []
+
+
+def test_an_unreadable_broker_is_named_on_the_page_and_its_queues_are_not_shown_as_well(rabbit, watch, page):
+    rabbit.declare("orders")
+    watch.collect()
+    rabbit.put(f"/users/{rabbit.user}", password="changed", tags="management")
+    watch.run()
+
+    page.goto(f"{watch.url}/queue?id=1")
+
+    expect(page.get_by_text("wrong name or password")).to_be_visible()
+    expect(page.get_by_text("Stale")).to_be_visible()

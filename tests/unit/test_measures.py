@@ -1,0 +1,88 @@
+import random
+from collections import deque
+
+from queuewatch.collectors import measures
+from queuewatch.collectors.cloudwatch import METRICS_PER_QUEUE, MONTH_S, due_queues
+from queuewatch.model import Counters, Flow, QueueFacts, Trail
+from tests.rig.values import a_queue
+
+
+class Meter:
+    def __init__(self):
+        self.trail = Trail()
+
+    def read(self, now, depth, counters=(), **facts):
+        facts = QueueFacts("quorum", depth, 0, 0, counters=None if counters is None else Counters(*counters), **facts)
+        before, self.trail = self.trail, measures.advance(self.trail, facts, now)
+        return measures.oldest_age(before, self.trail, facts, now), measures.flow(measures.movement(self.trail, now))
+
+
+def test_the_counted_age_follows_the_true_age_of_a_random_queue_whether_it_acknowledges_or_rejects():
+    for seed in range(40):
+        rng, meter = random.Random(seed), Meter()
+        waiting, published, delivered, finished = deque([-500] * rng.choice([0, 30])), 0, 0, 0
+        for now in range(1, 2400):
+            if now % 300 == 1:
+                arriving, leaving, rejecting = rng.choice([0, 1, 3]), rng.choice([0, 1, 4]), rng.random() < 0.3
+            for _ in range(rng.randint(0, arriving)):
+                waiting.append(now)
+                published += 1
+            for _ in range(min(len(waiting), rng.randint(0, leaving))):
+                waiting.popleft()
+                delivered, finished = delivered + 1, finished + (not rejecting)
+            if now % 15 == 0:
+                age, _ = meter.read(now, len(waiting), (published, delivered, 0, finished))
+                truth = now - waiting[0] if waiting else 0
+                assert len(meter.trail.arrivals) <= measures.MAX_ARRIVALS
+                if age.source == "lower_bound":
+                    assert 0 < age.seconds <= truth
+                elif age.seconds is None:
+                    assert now == 15
+                else:
+                    assert abs(age.seconds - truth) <= max(15, truth / 10), (seed, now)
+                    assert (age.seconds == 0) == (not waiting)
+
+
+def test_a_counter_reset_gives_no_rate_and_no_age():
+    meter = Meter()
+    meter.read(0, 10, (1000, 990, 50, 940))
+    assert meter.read(15, 10, (1150, 1140, 50, 1090))[1] == Flow(10, 10, 0)
+
+    age, flow = meter.read(30, 10, (5, 5, 0, 5))
+
+    assert (age.seconds, flow) == (None, Flow())
+    assert meter.read(45, 10, (20, 35, 15, 20))[1] == Flow(1, 1, 0.5)
+
+
+def test_a_broker_that_keeps_no_counters_gives_unknown_not_a_stuck_queue():
+    meter = Meter()
+
+    assert {meter.read(now, 5, None)[0].seconds for now in range(0, 900, 15)} == {None}
+    assert meter.read(900, 5, None)[1] == Flow()
+
+
+def test_a_replayed_message_with_an_old_timestamp_does_not_make_the_queue_old():
+    meter = Meter()
+    meter.read(100_000, 0)
+
+    age, _ = meter.read(100_015, 1, (1,), head_timestamp=5)
+
+    assert age.source == "estimated" and age.seconds <= 15
+
+
+def test_old_timestamps_that_flow_through_a_never_empty_queue_do_not_either():
+    meter = Meter()
+    for step in range(5):
+        age, _ = meter.read(100_000 + 15 * step, 5, (100 * step,) * 2 + (0, 100 * step), head_timestamp=5 + step)
+
+    assert age.seconds <= 15
+
+
+def test_cloudwatch_stays_within_its_budget_however_many_queues_hold_messages():
+    fleet = [a_queue(ready=1) for _ in range(200)] + [a_queue(ready=0), a_queue(ready=9, role="dlq")]
+
+    due, period = due_queues(fleet, now=10_000, monthly_metrics=1_000_000)
+
+    assert len(due) == 200
+    assert round(len(due) * METRICS_PER_QUEUE * MONTH_S / period) == 1_000_000
+    assert len(due_queues([a_queue(ready=0, viewed_at=9_990)], 10_000, 1_000_000)[0]) == 1

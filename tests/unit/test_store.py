@@ -1,0 +1,128 @@
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from queuewatch.errors import LeaseLost, StoreError
+from queuewatch.letters.causes import Finding
+from queuewatch.model import Marks, Message, Selection
+from queuewatch.store import Store, history, intake, leases, letters, retention, schema
+from queuewatch.web.charts import with_gaps
+from tests.rig.values import a_sample
+
+DAY = 86400
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(Store(tmp_path / "a?b #1" / "queuewatch.db")) as store:
+        yield store
+
+
+def test_the_migrations_make_exactly_the_schema(store):
+    with store.read() as db:
+        assert compare_metadata(MigrationContext.configure(db), schema.metadata) == []
+        assert db.scalar(sa.text("SELECT version_num FROM alembic_version")) == schema.REVISION
+        assert [db.scalar(sa.text(f"PRAGMA {name}")) for name in ("journal_mode", "synchronous")] == ["wal", 2]
+
+
+def test_only_the_owner_can_read_the_store_whatever_the_umask(tmp_path):
+    before = os.umask(0)
+    try:
+        with closing(Store(tmp_path / "new.db")):
+            (tmp_path / "new.db").chmod(0o644)
+            with closing(Store(tmp_path / "new.db")):
+                assert [file.stat().st_mode & 0o777 for file in tmp_path.glob("new.db*")] == [0o600] * 3
+    finally:
+        os.umask(before)
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("UPDATE alembic_version SET version_num = '9999'", "newer Queuewatch"),
+        ("DROP TABLE alembic_version", "other program"),
+    ],
+)
+def test_a_store_that_is_not_ours_to_change_is_refused(store, statement, message):
+    with closing(sqlite3.connect(store.path)) as db, db:
+        db.execute(statement)
+
+    with pytest.raises(StoreError, match=message):
+        Store(store.path)
+
+
+def test_a_file_that_is_no_database_is_named_and_left_alone(tmp_path):
+    (tmp_path / "notes").write_text("not a database " * 100)
+
+    with pytest.raises(StoreError, match="notes: file is not a database"):
+        Store(tmp_path / "notes")
+    assert (tmp_path / "notes").read_text() == "not a database " * 100
+
+
+def test_roll_ups_keep_the_peak_and_the_history_stays_bounded(store):
+    sizes = []
+    with store.write() as db:
+        for t in range(0, 40 * DAY, 1200):
+            history.record(db, t, {1: a_sample(t, 1)})
+            history.record(db, t + 15, {1: a_sample(t + 15, 9000 if t == 20 * DAY else 2), 2: a_sample(t + 15, None)})
+            if t % (DAY // 4) == 0:
+                history.roll_up(db, t + 400)
+                sizes.append(db.scalar(sa.select(sa.func.count()).select_from(schema.samples)))
+        hourly = history.of_queue(db, 1, 0, step_s=3600)
+
+        assert [sample.t for sample in hourly if sample.ready == 9000] == [20 * DAY]
+        assert {sample.ready for sample in history.of_queue(db, 2, 0, step_s=3600)} == {None}
+    assert len(hourly) in (30 * 24 - 1, 30 * 24)
+    assert len(set(sizes[-30:])) == 1
+
+
+def test_a_chart_shows_missed_passes_as_a_gap():
+    frame = with_gaps([a_sample(t, 5) for t in (0, 15, 30, 600, 615)], step_s=15)
+
+    assert frame["ready"].isna().tolist() == [False, False, False, True, False, False]
+
+
+def test_only_letters_that_no_longer_wait_expire(store):
+    arrival = intake.Arrival(Message(b"", b"x"), Marks(b"f", b"c", 1), Finding("cause", None, None, None))
+    with store.write() as db:
+        copied, captured, gone, sent = intake.add(db, 1, [arrival] * 4, 0, captured=False, unique=False)
+        intake.mark_captured(db, [captured], 0)
+        intake.mark_gone(db, [gone], 0)
+        db.execute(schema.letters.update().where(schema.letters.c.id == sent).values(state="sent", ended_at=0))
+
+        assert [retention.expired_letters(db, days * DAY) for days in (6, 29, 900)] == [[], [gone], [gone, sent]]
+        retention.drop_letters(db, [copied, captured, gone, sent])
+        assert [letter.id for letter in letters.find(db, Selection())] == [copied, captured]
+        assert list(letters.contents(db, [copied, captured, gone, sent])) == [copied, captured]
+
+
+def test_a_lease_has_one_holder_and_one_that_lapsed_cannot_write(store):
+    with leases.hold(store, "job") as first:
+        with leases.hold(store, "job") as second:
+            assert first and second is None
+        with store.write() as db:
+            db.execute(schema.leases.update().values(expires_at=0))
+        with leases.hold(store, "job") as third, pytest.raises(LeaseLost), store.write() as db:
+            assert third
+            first.renew(db)
+
+
+def test_a_dead_process_loses_its_lease_at_once(store):
+    holder = (
+        "import sys, pathlib; from queuewatch.store import Store, leases\n"
+        "with leases.hold(Store(pathlib.Path(sys.argv[1])), 'job'): print(flush=True); input()"
+    )
+    with subprocess.Popen([sys.executable, "-c", holder, store.path], stdin=-1, stdout=-1) as process:
+        process.stdout.readline()
+        with leases.hold(store, "job") as while_alive:
+            process.kill()
+        process.wait()
+    with leases.hold(store, "job") as afterwards:
+        assert while_alive is None and afterwards

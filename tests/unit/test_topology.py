@@ -1,0 +1,51 @@
+import itertools
+import random
+import re
+
+from queuewatch.brokers.rabbitmq.topology import Binding, DeadLetterRoute, Exchange, Keys, Topology, overlap
+
+
+def matches(pattern, words):
+    """The rule as a regular expression, to check the product's own matcher against."""
+    parts = ({"*": r"\.[^.]*", "#": r"(\.[^.]*)*"}.get(word, rf"\.{word}") for word in pattern.split("."))
+    return re.fullmatch("".join(parts), "".join(f".{word}" for word in words)) is not None
+
+
+def test_topic_patterns_overlap_exactly_when_some_key_matches_both():
+    rng = random.Random(6)
+    keys = [words for length in range(7) for words in itertools.product("ab", repeat=length)]
+    for _ in range(400):
+        left, right = (".".join(rng.choices("ab*#", k=rng.randint(1, 3))) for _ in range(2))
+        key = rng.choice(keys)
+
+        assert overlap(Keys(left, True), Keys(".".join(key))) == matches(left, key)
+        expected = any(matches(left, words) and matches(right, words) for words in keys)
+        assert overlap(Keys(left, True), Keys(right, True)) == expected, (left, right)
+
+
+def test_a_shared_dead_letter_exchange_pairs_each_queue_by_the_keys_that_lead_into_it():
+    topology = Topology(
+        {"shop": Exchange("topic"), "dlx": Exchange("direct"), "queuewatch.replay.billing": Exchange("fanout")},
+        [
+            Binding("shop", "bill.*", "billing"),
+            Binding("queuewatch.replay.billing", "", "billing"),
+            Binding("dlx", "bill.due", "billing.dlq"),
+            Binding("dlx", "ship", "shipping.dlq"),
+        ],
+    )
+
+    assert topology.dead_letter_targets("billing", DeadLetterRoute("dlx", None)) == ("billing.dlq",)
+    assert topology.dead_letter_targets("billing", DeadLetterRoute("dlx", "nowhere")) == ()
+
+
+def test_only_plain_exchanges_without_an_alternate_prove_a_route():
+    exchanges = {
+        "direct": Exchange("direct"),
+        "headers": Exchange("headers"),
+        "delayed": Exchange("x-delayed-message"),
+        "alternate": Exchange("direct", alternate="direct"),
+        "internal": Exchange("direct", internal=True),
+    }
+    bindings = [Binding(name, "k", "q") for name in exchanges] + [Binding("direct", "k", "direct", to_queue=False)]
+
+    assert [name for name in exchanges if Topology(exchanges, bindings).reaches_only(name, "k", "q")] == ["direct"]
