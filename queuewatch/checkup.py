@@ -3,17 +3,22 @@
 from collections.abc import Iterator
 
 from queuewatch import words
+from queuewatch.alerts.store_alarm import store_trouble
 from queuewatch.brokers.protocol import Probe
 from queuewatch.collectors import hazards
 from queuewatch.collectors.metrics import pair_broker
 from queuewatch.context import Context
 from queuewatch.errors import BrokerError
 from queuewatch.model import DlqState
-from queuewatch.store import queues
+from queuewatch.store import custody, queues
 
 
 def check_store(context: Context) -> Iterator[Probe]:
     yield Probe(str(context.store.path), True, "holds letters unencrypted, as they are; only its owner can read it")
+    if trouble := store_trouble(context):
+        yield Probe("store", False, trouble)
+    if reason := custody.why_temporary(context.store.path):
+        yield Probe("store", None, f"{reason}; captured letters would have no other copy")
     if not context.config.alerts.channels:
         yield Probe("alerts", None, "no channel is configured, so alerts show only on the dashboard")
 

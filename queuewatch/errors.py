@@ -13,6 +13,10 @@ class StoreError(QueuewatchError):
     """The store could not be opened, read or written."""
 
 
+class DiskNearlyFull(QueuewatchError):
+    """No more letters are read, so that the store never runs out of room for the ones that it has received."""
+
+
 class LeaseLost(QueuewatchError):
     """Another process has taken over, so this one must not touch the work again."""
 

@@ -8,8 +8,8 @@ Mode = Literal["copy", "capture", "count"]
 Kind = Literal["classic", "quorum", "stream", "standard", "fifo"]
 AgeSource = Literal["measured", "estimated", "lower_bound", "unknown"]
 Severity = Literal["page", "notice"]
-LetterState = Literal["queued", "captured", "sent", "gone"]
-JobKind = Literal["replay", "capture"]
+LetterState = Literal["queued", "captured", "sent", "put_back", "discarded", "gone"]
+JobKind = Literal["replay", "capture", "put_back", "discard"]
 JobState = Literal["queued", "running", "paused", "done", "cancelled"]
 ItemState = Literal["pending", "sending", "sent", "left_out", "not_found", "failed", "in_doubt"]
 # Why a letter is left out of a job. The operator lifts each by naming it.
@@ -39,6 +39,9 @@ class Counters(NamedTuple):
     delivered: int = 0
     redelivered: int = 0
     finished: int = 0
+
+    def since(self, earlier: "Counters") -> "Counters":
+        return Counters(*(new - old for new, old in zip(self, earlier, strict=True)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -287,7 +290,7 @@ class Letter(NamedTuple):
 
     @property
     def whereabouts(self) -> str:
-        place = {"queued": "in the DLQ", "gone": "no longer in the DLQ"}.get(self.state, self.state)
+        place = {"queued": "in the DLQ", "gone": "no longer in the DLQ"}.get(self.state, self.state.replace("_", " "))
         doubt = {"doubt": ", may have been sent", "duplicate": ", possible duplicate", None: ""}[self.doubt]
         return place + doubt + (f", in job {self.job_id}" if self.job_id else "")
 
@@ -311,6 +314,7 @@ class Selection:
     ids: tuple[int, ...] | None = None
     search: str | None = None
     up_to: int | None = None
+    states: tuple[LetterState, ...] | None = None  # by default those that wait, or any if named by id
 
     @property
     def is_whole_dlq(self) -> bool:
@@ -325,9 +329,23 @@ class Order:
     to: str | None = None
     include: tuple[Exclusion, ...] = ()
     accepted: tuple[str, ...] = ()  # the warnings that were answered; "*" is all of them
+    trial: bool = True
+    tolerate: float | None = None  # the percentage of letters that may come back
 
     def accepts(self, check: str) -> bool:
         return "*" in self.accepted or check in self.accepted
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """What the worker tells of a job, and what its next turn must know."""
+
+    doing: str | None = None  # when it is not simply sending
+    watch_until: float | None = None
+    speed: float | None = None  # letters a second, lately
+    has_sent: bool = False
+    trial_passed: bool = False
+    presumed_back: int = 0  # arrivals in a DLQ that could not be read
 
 
 @dataclass(frozen=True, slots=True)
@@ -346,6 +364,8 @@ class Job:
     ended_at: float | None
     reason: str | None  # why it paused, or did not wholly succeed
     notes: tuple[str, ...]
+    progress: Progress
+    came_back: int
 
 
 @dataclass(frozen=True, slots=True)

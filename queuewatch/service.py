@@ -13,6 +13,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from queuewatch.alerts.delivery import deliver
 from queuewatch.alerts.evaluation import evaluate_alerts
+from queuewatch.alerts.store_alarm import StoreAlarm
 from queuewatch.collectors.cloudwatch import collect_cloudwatch
 from queuewatch.collectors.contents import collect_contents
 from queuewatch.collectors.housekeeping import keep_house
@@ -57,7 +58,7 @@ def running(context: Context) -> Iterator[None]:
 
 def collect_once(context: Context) -> list[str]:
     """One full pass of every collector and of the alert rules. Returns what went wrong."""
-    never = threading.Event()
+    never, problems = threading.Event(), StoreAlarm(context).check()
 
     def one_broker(name: str) -> list[str]:
         status = collect_metrics(context, name)
@@ -70,11 +71,11 @@ def collect_once(context: Context) -> list[str]:
         return problems
 
     with ThreadPoolExecutor(len(context.brokers)) as pool:
-        problems = [problem for found in pool.map(one_broker, context.brokers) for problem in found]
+        problems += [problem for found in pool.map(one_broker, context.brokers) for problem in found]
     for channel in context.config.alerts.channels:
         problems += deliver(context, channel, never, at_once=True)
     keep_house(context.store)
-    return problems
+    return list(dict.fromkeys(problems))
 
 
 def _collectors(context: Context, stop: threading.Event) -> Iterator[tuple[float, Task]]:
@@ -86,6 +87,7 @@ def _collectors(context: Context, stop: threading.Event) -> Iterator[tuple[float
         yield interval, partial(collect_cloudwatch, context, name)
     for channel in context.config.alerts.channels:
         yield 1, partial(deliver, context, channel, stop)
+    yield interval, StoreAlarm(context).check
     yield 300, partial(keep_house, context.store)
 
 

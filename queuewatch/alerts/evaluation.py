@@ -41,7 +41,7 @@ def alert_as_json(alert: Alert) -> dict[str, object]:
         "key": alert.key,
         "rule": alert.rule,
         "severity": alert.severity,
-        "broker": alert.broker,
+        "broker": alert.broker or None,
         "vhost": alert.vhost or None,
         "queue": alert.queue,
         "since": words.iso_time(alert.since),
@@ -84,8 +84,11 @@ def _update(db: Db, config: Config, alert: Alert, verdict: Verdict, now: float) 
         alerts.restate(db, alert.key, verdict.summary)
 
 
-def _announce(db: Db, config: Config, alert: Alert, status: str, now: float) -> None:
+def notification(config: Config, alert: Alert, status: str, now: float) -> dict[str, object]:
     key = QueueKey(alert.broker, alert.vhost or "", alert.queue or "")
     owner = config.for_queue(key).owner if alert.queue else None
-    payload = {"status": status, **alert_as_json(alert), "owner": owner, "at": words.iso_time(now)}
-    alerts.enqueue(db, config.alerts.channels, alert.key, json.dumps(payload), now)
+    return {"status": status, **alert_as_json(alert), "owner": owner, "at": words.iso_time(now)}
+
+
+def _announce(db: Db, config: Config, alert: Alert, status: str, now: float) -> None:
+    alerts.enqueue(db, config.alerts.channels, alert.key, json.dumps(notification(config, alert, status, now)), now)

@@ -10,6 +10,7 @@ from queuewatch.model import BrokerFacts, CloudWatchReading, Job, Message, Outco
 class Delivery(NamedTuple):
     message: Message
     handle: int  # means something only to the reader that gave it
+    redelivered: bool = False
 
 
 class Outgoing(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from queuewatch import words
-from queuewatch.cli import jobs, letters, running, watching
+from queuewatch.cli import custody, jobs, letters, replaying, running, watching
 from queuewatch.cli.options import CONFIG_VARIABLE
 from queuewatch.errors import QueuewatchError, UsageError
 from queuewatch.logs import set_up_logging
@@ -30,11 +30,20 @@ for command in (
     watching.forget,
     letters.causes,
     letters.letters,
-    jobs.replay,
-    jobs.capture,
+    letters.show,
+    replaying.replay,
+    replaying.edit,
     jobs.jobs,
+    jobs.audit,
+    custody.capture,
+    custody.put_back,
+    custody.discard,
+    custody.restore,
+    custody.backup,
+    custody.export,
 ):
     app.command()(command)
+app.command("import")(custody.import_file)
 
 
 @app.callback()

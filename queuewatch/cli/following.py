@@ -10,8 +10,10 @@ from dataclasses import asdict
 import typer
 
 from queuewatch import words
+from queuewatch.cli.options import operator
 from queuewatch.cli.output import print_json, say
 from queuewatch.context import Context
+from queuewatch.errors import UsageError
 from queuewatch.model import Books
 from queuewatch.replay.control import find_job, lease_name, pause_job, start_job
 from queuewatch.replay.plan import Plan
@@ -25,7 +27,9 @@ PROGRESS_S = 2
 _MARKS = {"pass": "ok", "unknown": "?", "warn": "WARNING", "refuse": "REFUSED"}
 
 
-def carry_out(context: Context, plan: Plan, *, dry_run: bool, yes: bool, as_json: bool) -> None:
+def carry_out(context: Context, plan: Plan, why: str | None, *, dry_run: bool, yes: bool, as_json: bool) -> None:
+    if plan.needs_a_reason and not dry_run and not (why or "").strip():
+        raise UsageError("give a reason with --reason, for the audit log")
     _show_plan(plan)
     if plan.refusals:
         unstarted, status = "refused", 1
@@ -34,7 +38,7 @@ def carry_out(context: Context, plan: Plan, *, dry_run: bool, yes: bool, as_json
     elif plan.warnings and not yes and not _asked():
         unstarted, status = "cancelled", 1
     else:
-        report = follow(context, start_job(context, plan, uuid.uuid4().hex, accept_any=yes))
+        report = follow(context, start_job(context, plan, uuid.uuid4().hex, operator(), why, accept_any=yes))
         if as_json:
             print_json(report_as_json(report))
         raise typer.Exit(not report.wholly_done)
@@ -58,7 +62,7 @@ def follow(context: Context, job_id: int) -> Report:
                     job, taken = find_job(db, job_id), leases.is_held(db, lease_name(job_id))
                     served = leases.is_held(db, SERVICE_LEASE)
                     if time.monotonic() - shown_at > PROGRESS_S:
-                        say(f"Job {job_id}: {report_on(db, job_id).tally}")
+                        say(f"Job {job_id}: {report_on(db, job_id).progress}")
                         shown_at = time.monotonic()
                 if not (own or taken):
                     if job.state == "paused" or job.ended_at:
@@ -67,7 +71,7 @@ def follow(context: Context, job_id: int) -> Report:
                 time.sleep(POLL_S)
         except KeyboardInterrupt:
             if not (own and own.done()):
-                pause_job(context.store, job_id)
+                pause_job(context.store, job_id, operator())
         finally:
             stop.set()
     with context.store.read() as db:
@@ -89,6 +93,8 @@ def report_as_json(report: Report) -> dict[str, object]:
         "state": job.state,
         **_books_as_json(report.books),
         "rate": job.order.rate,
+        "doing": report.doing,
+        "seconds_left": report.seconds_left,
         "reason": job.reason,
         "notes": job.notes,
         "not_sent": [

@@ -1,10 +1,14 @@
 """Options that several commands share, and what they refer to."""
 
+import getpass
+import math
+import os
 from typing import Annotated
 
 import typer
 
 from queuewatch.config import load_config
+from queuewatch.config.settings import MIN_RATE
 from queuewatch.context import Context, open_context
 from queuewatch.errors import UsageError
 from queuewatch.model import Queue
@@ -20,6 +24,42 @@ InVhost = Annotated[str | None, typer.Option("--vhost", metavar="NAME", help="Wh
 CauseId = Annotated[str | None, typer.Option("--cause", metavar="ID", help="An id from `queuewatch causes`.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Go on despite warnings. It overrides no refusal.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the plan, and change nothing.")]
+Reason = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why, for the audit log.")]
+LetterId = Annotated[int, typer.Argument(metavar="ID", min=1, max=LARGEST_ID, help="From `queuewatch letters`.")]
+NoTrial = Annotated[bool, typer.Option("--no-trial", help="Skip the trial of 10, the watch and the ramp.")]
+
+
+def _valid_rate(rate: float | None) -> float | None:
+    if rate is not None and rate != 0 and not MIN_RATE <= rate < math.inf:
+        raise UsageError(f"--rate must be 0, for no limit, or at least {MIN_RATE}")
+    return rate
+
+
+def _valid_percentage(percent: float | None) -> float | None:
+    if percent is not None and not 0 <= percent <= 100:
+        raise UsageError("--tolerate must be from 0 to 100")
+    return percent
+
+
+Rate = Annotated[
+    float | None,
+    typer.Option(
+        "--rate", metavar="N", callback=_valid_rate, help="Letters a second; 0 lifts the limit and the backlog brake."
+    ),
+]
+Tolerate = Annotated[
+    float | None,
+    typer.Option(
+        "--tolerate", metavar="PERCENT", callback=_valid_percentage, help="How many may come back without a pause."
+    ),
+]
+
+
+def operator() -> str:
+    try:
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid {os.getuid()}"
 
 
 def context_of(call: typer.Context) -> Context:

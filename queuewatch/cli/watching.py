@@ -8,7 +8,7 @@ import typer
 from queuewatch import words
 from queuewatch.alerts.evaluation import alert_as_json
 from queuewatch.checkup import check_broker, check_store
-from queuewatch.cli.options import AsJson, context_of
+from queuewatch.cli.options import AsJson, context_of, operator
 from queuewatch.cli.output import print_json, print_table, say
 from queuewatch.collectors.coverage import describe_coverage
 from queuewatch.collectors.metrics import forget_missing
@@ -100,7 +100,7 @@ def forget(call: typer.Context, broker: Annotated[str, typer.Argument(help="A na
     context = context_of(call)
     if broker not in context.brokers:
         raise UsageError(f"there is no broker {broker}; expected one of {', '.join(context.brokers)}")
-    say(f"Forgot {words.count(forget_missing(context, broker), 'queue')}.")
+    say(f"Forgot {words.count(forget_missing(context, broker, operator()), 'queue')}.")
 
 
 def _queue_as_json(queue: Queue, stale: bool) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """Reads each DLQ that has changed, in its mode: copy, capture or count."""
 
+import math
 import threading
 import time
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from queuewatch.collectors.dlq_pass import BATCH, DlqPass, lease_name, look, ope
 from queuewatch.collectors.recogniser import surroundings
 from queuewatch.config import SqsSettings
 from queuewatch.context import Context
-from queuewatch.errors import BrokerError, Denied, NotFound
+from queuewatch.errors import BrokerError, Denied, DiskNearlyFull, NotFound
 from queuewatch.letters.causes import find_cause
 from queuewatch.letters.reading import read_marks
 from queuewatch.model import Queue
@@ -36,12 +37,12 @@ def collect_contents(context: Context, broker: str, stop: threading.Event, *, at
             if lease is None:
                 continue
             try:
-                _read(context, dlq, lease, stop, at_once)
+                read_dlq(context, dlq, lease, stop, turn_s=math.inf if at_once else CAPTURE_TURN_S)
             except NotFound:
                 continue
             except Denied as error:  # a login that may not read is a way to run, not a failure
                 _note(context, dlq, hazard=str(error), error=None, fruitless_reads=0, deliveries=dlq.dlq.deliveries)
-            except BrokerError as error:
+            except (BrokerError, DiskNearlyFull) as error:
                 problems.append(f"reading {dlq.key.name} failed: {error}")
                 _note(context, dlq, error=str(error), next_read_at=time.time() + context.config.interval)
     return problems
@@ -72,27 +73,39 @@ def _changed(context: Context, dlq: Queue, depth: int | None) -> bool:
     return state.read_mark not in (None, mark)
 
 
-def _read(context: Context, stored: Queue, lease: leases.Lease, stop: threading.Event, at_once: bool) -> None:
+def read_dlq(
+    context: Context,
+    stored: Queue,
+    lease: leases.Lease,
+    stop: threading.Event,
+    *,
+    turn_s: float = CAPTURE_TURN_S,
+    only_if_whole: bool = False,
+) -> bool:
+    """Reads it in its mode, if it has changed. True if the store now knows every letter in it."""
     mode = context.config.for_queue(stored.key).dead_letters
-    if mode == "count":
+    if mode == "count":  # needs nothing but the statistics
         _note(context, stored, hazard=hazards.why_not_read(stored.facts, stored.dlq, mode))
-        _forget_if_empty(context, stored)
-        return
+        return not only_if_whole and _forget_if_empty(context, stored)
     dlq = look(context, stored)
     hazard = hazards.why_not_read(dlq.facts, dlq.dlq, mode)
     allowance = None if mode == "capture" else _requests_left(context, dlq)
     if hazard is None and allowance is not None and allowance <= 0:
         hazard = "this month's monthly_copy_requests are spent"
     _note(context, dlq, hazard=hazard, error=None)
-    if _forget_if_empty(context, dlq) or hazard:
-        return
+    if _forget_if_empty(context, dlq):
+        return True
+    if hazard or (only_if_whole and mode != "capture" and (dlq.facts.depth or 0) > context.config.copying.max_letters):
+        return False
     if mode == "capture":
-        deadline = time.monotonic() + CAPTURE_TURN_S
+        deadline = time.monotonic() + turn_s
         with open_pass(context, dlq, lease) as reading:
-            while not stop.is_set() and (at_once or time.monotonic() < deadline) and (deliveries := reading.receive()):
+            while not stop.is_set() and time.monotonic() < deadline and (deliveries := reading.receive()):
                 reading.capture(deliveries)
     elif _changed(context, dlq, dlq.facts.depth):
         _copy(context, dlq, lease, stop, allowance)
+    with context.store.read() as db:
+        return queues.dlq_state(db, dlq.id).whole
 
 
 def _copy(context: Context, dlq: Queue, lease: leases.Lease, stop: threading.Event, allowance: int | None) -> None:

@@ -10,11 +10,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from queuewatch.brokers.protocol import Delivery, DlqReader
+from queuewatch.collectors import hazards
 from queuewatch.collectors.recogniser import Held, Recogniser
 from queuewatch.context import Context
-from queuewatch.errors import BrokerError, StoreError
+from queuewatch.errors import BrokerError, DiskNearlyFull, StoreError
 from queuewatch.model import Job, Queue
-from queuewatch.store import Db, intake, letters, queues
+from queuewatch.store import Db, audit, custody, intake, letters, queues
 from queuewatch.store.leases import Lease
 
 BATCH = 1000
@@ -45,6 +46,7 @@ def open_pass(
     context: Context, dlq: Queue, lease: Lease, job: Job | None = None, ahead: int = 0
 ) -> Iterator["DlqPass"]:
     """`dlq` comes from `look`."""
+    _letters_that_fit(context, dlq)
     reader = context.brokers[dlq.key.broker].read(dlq.key, dlq.facts, ahead)
     try:
         reading = DlqPass(context, dlq, lease, reader, job)
@@ -59,6 +61,13 @@ def open_pass(
             reading.end(error)
         raise
     reading.end(None)
+
+
+def _letters_that_fit(context: Context, dlq: Queue) -> int:
+    fitting = hazards.letters_that_fit(dlq.facts, custody.spare_bytes(context.store))
+    if not fitting:
+        raise DiskNearlyFull(f"the disk of the store, {context.store.path}, is nearly full")
+    return fitting
 
 
 class DlqPass:
@@ -88,7 +97,7 @@ class DlqPass:
         return time.monotonic() > self._deadline
 
     def receive(self, limit: int = BATCH) -> list[Delivery]:
-        return self.reader.receive(limit)
+        return self.reader.receive(min(limit, _letters_that_fit(self._context, self.dlq)))
 
     def record(self, db: Db, deliveries: Sequence[Delivery], *, capture: bool = False) -> list[Held]:
         self._lease.renew(db)
@@ -124,6 +133,8 @@ class DlqPass:
     def capture(self, deliveries: Sequence[Delivery]) -> None:
         with self._context.store.write() as db:
             batch = self.record(db, deliveries, capture=True)
+            subject, new = f"{self.dlq.key.name} on {self.dlq.key.place}", sum(not held.leftover for held in batch)
+            audit.add_to_running_count(db, "capture", subject, "dead_letters: capture", new)
         self.remove(batch)
 
     def remove_leftovers(self, batch: Sequence[Held]) -> None:

@@ -8,6 +8,8 @@ from queuewatch.model import DlqState, Mode, QueueFacts, QueueKey
 
 MAX_DELIVERIES = 10
 MAX_FRUITLESS_READS = 3
+OVERHEAD_BYTES = 1000
+UNKNOWN_SIZE = 16_000  # SQS does not tell
 
 
 def unreadable(facts: QueueFacts) -> str | None:
@@ -42,6 +44,12 @@ def keeps_breaking_off(facts: QueueFacts, state: DlqState) -> str | None:
     if state.fruitless_reads < max(1, min(MAX_FRUITLESS_READS, spare)):
         return None
     return "reading it broke off repeatedly, and each try spends its delivery limit; mend that, then capture it once"
+
+
+def letters_that_fit(facts: QueueFacts, spare_bytes: int) -> int:
+    """A letter is written twice on its way through the log, with its headers and a row beside it."""
+    mean = facts.size_bytes // facts.depth if facts.size_bytes and facts.depth else UNKNOWN_SIZE if facts.on_sqs else 0
+    return max(0, spare_bytes) // (2 * (mean + OVERHEAD_BYTES))
 
 
 def why_not_read(facts: QueueFacts, state: DlqState, configured: Mode | None) -> str | None:

@@ -47,7 +47,7 @@ def advance(trail: Trail, facts: QueueFacts, now: float, removed: int | None = N
 
 def _departures(last: Step, step: Step, facts: QueueFacts) -> int:
     """No one counter shows rejects, expiry or a purge, so take the most that any evidence proves."""
-    change = _difference(step.counters, last.counters)
+    change = step.counters.since(last.counters)
     settled = change.delivered - change.redelivered - (step.in_flight - last.in_flight) if change.delivered else 0
     drops = facts.ttl_s is not None or facts.max_length is not None or facts.max_bytes is not None
     return max(0, change.finished, settled, last.depth - step.depth + (change.published if drops else 0))
@@ -108,7 +108,7 @@ def movement(trail: Trail, now: float) -> Movement | None:
     if len(trail.steps) < 2 or trail.steps[-1].t != now:
         return None
     first, last = trail.steps[0], trail.steps[-1]
-    change, departed = _difference(last.counters, first.counters), last.departed - first.departed
+    change, departed = last.counters.since(first.counters), last.departed - first.departed
     rejected = change.delivered - change.redelivered - change.finished - max(0, last.in_flight - first.in_flight)
     return Movement(last.t - first.t, departed + last.depth - first.depth, departed, max(0, rejected), change)
 
@@ -140,7 +140,3 @@ def from_cloudwatch(
         return Age(note="only CloudWatch knows an SQS queue's age, and its next figure is awaited"), rates
     minutes = (now - (current.measured_at or now)) // 60
     return Age(current.age_s, "measured", f"as CloudWatch measured it {minutes:.0f} min ago"), rates
-
-
-def _difference(later: Counters, earlier: Counters) -> Counters:
-    return Counters(*(new - old for new, old in zip(later, earlier, strict=True)))

@@ -24,7 +24,7 @@ from queuewatch.model import (
     Trail,
     without_our_reads,
 )
-from queuewatch.store import Db, history, letters, queues
+from queuewatch.store import Db, audit, history, letters, queues
 from queuewatch.store.queues import Observation
 
 log = logging.getLogger(__name__)
@@ -197,9 +197,10 @@ def _note_missing(
     )
 
 
-def forget_missing(context: Context, broker: str) -> int:
+def forget_missing(context: Context, broker: str, who: str) -> int:
     """Takes the queues that are no longer listed for deleted. Their captured letters stay."""
     with context.store.write() as db:
         missing = [queue.id for queue in queues.of_brokers(db, [broker]) if queue.missing_since and not queue.deleted]
         queues.mark_deleted(db, missing)
+        audit.record(db, who, "forget", broker, queues=len(missing))
     return len(missing)

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from queuewatch.brokers.protocol import Delivery
 from queuewatch.config import Config
-from queuewatch.letters.causes import Surroundings, find_cause
+from queuewatch.letters.causes import Surroundings, file_under, find_cause
 from queuewatch.letters.reading import read_marks
-from queuewatch.model import Job, Marks, Queue
+from queuewatch.model import Job, LetterState, Marks, Queue
 from queuewatch.store import Db, intake, queues
 from queuewatch.store.intake import Arrival, Known
 
+REMOVALS_RECALLED = 100_000
 CLOCK_SKEW_S = 300  # between us and the broker, which dates the failure
 
 
@@ -42,6 +43,8 @@ class Recogniser:
         self._dlq_ids = [queue.id for queue in neighbours if queue.role == "dlq" and queue.key.vhost == dlq.key.vhost]
         # Among identical letters, the job's own come first: it cannot matter which of the messages it takes.
         self._unseen = _by_fingerprint(sorted(intake.in_dlq(db, dlq.id), key=lambda known: known.job_id != job_id))
+        self._removed: dict[bytes, list[Known]] | None = None
+        self._last_id_before = intake.last_id(db)
         self._unsettled = _by_fingerprint(intake.unsettled(db, dlq.id))
 
     def recognise(self, db: Db, deliveries: Sequence[Delivery], now: float, capture: bool) -> list[Held]:
@@ -53,12 +56,13 @@ class Recogniser:
         new = [(delivery, mark) for delivery, mark, match in zip(deliveries, marks, known, strict=True) if not match]
         awaited = intake.awaited_keys(db, {mark.content_key for _, mark in new})
         arrivals = [self._arrival(db, delivery, mark, now, mark.content_key in awaited) for delivery, mark in new]
-        new_ids = iter(intake.add(db, self._dlq.id, arrivals, now, captured=capture, unique=unique))
+        state: LetterState = "captured" if capture else "queued"
+        new_ids = iter(intake.add(db, self._dlq.id, arrivals, now, state=state, removed=capture, unique=unique))
         intake.mark_queued(db, [match.id for match in known if match and match.state == "gone"])
         if capture:
             intake.mark_captured(db, [match.id for match in known if match and match.state in ("queued", "gone")], now)
         return [
-            Held(delivery, match.id, mark, match.state in ("captured", "sent"))
+            Held(delivery, match.id, mark, match.state not in ("queued", "gone"))
             if match
             else Held(delivery, next(new_ids), mark)
             for delivery, mark, match in zip(deliveries, marks, known, strict=True)
@@ -72,9 +76,9 @@ class Recogniser:
 
     def _arrival(self, db: Db, delivery: Delivery, marks: Marks, now: float, awaited: bool) -> Arrival:
         finding = find_cause(marks.deaths, self._around)
-        if twin := _take(self._unsettled, marks.fingerprint):
+        if twin := _take(self._unsettled, marks.fingerprint) or self._forgotten_removal(db, delivery, marks):
             intake.mark_settled(db, [twin.id])
-            return Arrival(delivery.message, marks, finding, may_be_duplicate=True)
+            return Arrival(delivery.message, marks, finding, doubt="duplicate")
         earlier = None
         if awaited:
             sent_before = (marks.failed_at or now) + CLOCK_SKEW_S
@@ -82,7 +86,23 @@ class Recogniser:
             not_from = self._job.id if self._job and (marks.failed_at or 0) <= self._job.created_at else None
             dlq_ids = [self._dlq.id, *self._dlq_ids]
             earlier = intake.take_awaited(db, marks.content_key, dlq_ids, finding.origin, sent_before, not_from)
-        return Arrival(delivery.message, marks, finding, earlier=earlier)
+        if earlier is None:
+            return Arrival(delivery.message, marks, finding)
+        if earlier.state == "put_back":  # it has not failed again, and SQS has forgotten where and when it did
+            marks, finding = (
+                marks._replace(failed_at=earlier.failed_at),
+                file_under(self._dlq.key, earlier.origin, earlier.reason, earlier.attempts),
+            )
+        return Arrival(delivery.message, marks, finding, earlier.doubt, earlier, earlier.replays)
+
+    def _forgotten_removal(self, db: Db, delivery: Delivery, marks: Marks) -> Known | None:
+        """A classic queue writes acknowledgements down late, so a broker crash can undo those of a finished pass."""
+        if not (delivery.redelivered and self._dlq.facts.kind == "classic"):
+            return None
+        if self._removed is None:
+            earlier = intake.lately_removed(db, self._dlq.id, REMOVALS_RECALLED)
+            self._removed = _by_fingerprint([known for known in earlier if known.id <= self._last_id_before])
+        return _take(self._removed, marks.fingerprint)
 
 
 def _by_fingerprint(letters: Sequence[Known]) -> dict[bytes, list[Known]]:

@@ -1,5 +1,6 @@
 """A RabbitMQ letter. Its envelope is the exchange and routing key as short strings, then the raw properties."""
 
+import math
 from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 from queuewatch import words
 from queuewatch.letters import amqp_wire as wire
+from queuewatch.letters.annotations import describes_a_failure
 from queuewatch.model import Death, Marks, Message
 
 # The broker changes these on every delivery.
@@ -62,11 +64,14 @@ def read_marks(message: Message) -> Marks:
     except wire.Malformed:
         properties = {"unreadable": raw}
     headers = _read_headers(properties.pop("headers", b""))
-    content = sha256(b"%b%b" % (sha256(message.body).digest(), repr(properties).encode())).digest()
+    body = sha256(message.body).digest()
+    ids = (properties.get("message_id"), properties.get("correlation_id"), properties.get("type"))
     user_id = properties.get("user_id")
     return Marks(
-        fingerprint=sha256(content + headers.stable_digest + pack(exchange, routing_key, b"")).digest()[:16],
-        content_key=sha256(content + headers.content_digest).digest()[:16],
+        fingerprint=sha256(body + headers.stable_digest + repr((exchange, routing_key, properties)).encode()).digest()[
+            :16
+        ],
+        content_key=sha256(body + headers.content_digest + repr(ids).encode()).digest()[:16],
         size=len(message.body),
         deaths=headers.deaths,
         failed_at=headers.deaths[0].time if headers.deaths else None,
@@ -103,6 +108,12 @@ def prepare_resend(message: Message, origin: str | None) -> Resend:
     )
 
 
+def prepare_return(message: Message) -> Resend:
+    """For putting a letter back as it was, the way that it came."""
+    exchange, routing_key, raw = unpack(message.envelope)
+    return prepare_resend(message, None)._replace(properties=raw, exchange=exchange, routing_key=routing_key)
+
+
 def describe(message: Message) -> dict[str, object]:
     exchange, routing_key, raw = unpack(message.envelope)
     shown: dict[str, object] = {"exchange": _text(exchange), "routing_key": _text(routing_key)}
@@ -136,7 +147,7 @@ def _read_headers(table: bytes) -> _Headers:
     return _Headers(
         kept=wire.join_table(entry for entry in entries if entry[0] not in _BOOKKEEPING),
         stable_digest=sha256(wire.join_table(stable)).digest(),
-        content_digest=sha256(wire.join_table(entry for entry in stable if entry[0] not in _BOOKKEEPING)).digest(),
+        content_digest=sha256(wire.join_table(entry for entry in stable if not describes_a_failure(entry[0]))).digest(),
         deaths=deaths,
         had_deadline=had_deadline,
         deliveries=deliveries,
@@ -186,4 +197,5 @@ def _plain(value: object) -> object:
         return [_plain(item) for item in value]
     if isinstance(value, bytes):
         return _text(value)
-    return value if value is None or isinstance(value, int | float) else str(value)
+    finite = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+    return value if finite or value is None else str(value)

@@ -6,8 +6,9 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
+from queuewatch import words
 from queuewatch.letters.sqs import REDRIVEN
-from queuewatch.model import Death, QueueKey
+from queuewatch.model import Cause, Death, QueueKey
 
 _SUMMARIES = {
     "rejected": "Rejected by the consumer",
@@ -48,11 +49,24 @@ def find_cause(deaths: Sequence[Death], around: Surroundings) -> Finding:
         claimed = around.retry_queues[deaths[0].queue] if deaths else ()
     origin = claimed[0] if len(claimed) == 1 and claimed[0] in around.origins else around.configured_origin
     reason = failure.reason if failure and failure.reason in _SUMMARIES else None
-    return Finding(_cause_id(around.dlq, origin, reason), origin, reason, failure.times if failure else None)
+    return file_under(around.dlq, origin, reason, failure.times if failure else None)
+
+
+def file_under(dlq: QueueKey, origin: str | None, reason: str | None, attempts: int | None) -> Finding:
+    return Finding(_cause_id(dlq, origin, reason), origin, reason, attempts)
 
 
 def summarise(reason: str | None) -> str:
     return _SUMMARIES[reason]
+
+
+def is_reason(text: str | None) -> bool:
+    return text in _SUMMARIES
+
+
+def describe_cause(cause: Cause) -> str:
+    origin = cause.origin or "an unknown origin"
+    return f"{words.count(cause.letters, 'letter')} from {origin}: {summarise(cause.reason)}"
 
 
 @lru_cache(maxsize=1024)

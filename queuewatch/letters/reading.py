@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from queuewatch.errors import UsageError
 from queuewatch.letters import amqp, sqs
 from queuewatch.model import Marks, Message, QueueFacts
 
@@ -20,6 +21,12 @@ def read_marks(dlq: QueueFacts, message: Message) -> Marks:
 
 def describe_envelope(dlq: QueueFacts, message: Message) -> dict[str, object]:
     return sqs.describe(message) if dlq.on_sqs else amqp.describe(message)
+
+
+def check_body(dlq: QueueFacts, body: bytes) -> None:
+    """For a body that comes from a person instead of the broker."""
+    if dlq.on_sqs and not sqs.is_valid_body(body):
+        raise UsageError("SQS takes only a body of UTF-8 text that is not empty and has no control characters")
 
 
 def show_body(body: bytes) -> ShownBody:

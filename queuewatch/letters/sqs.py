@@ -1,13 +1,16 @@
 """An SQS letter. Its envelope is JSON with the id and both kinds of attributes; binary values are base64."""
 
 import json
+import re
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from hashlib import sha256
 from typing import Any
 
+from queuewatch.letters.annotations import describes_a_failure
 from queuewatch.model import Death, Marks, Message
 
+_FORBIDDEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 REDRIVEN = "max_receive_count"
 
 
@@ -29,6 +32,10 @@ def pack(received: Mapping[str, Any]) -> Message:
     return Message(json.dumps(envelope, ensure_ascii=False).encode(), received["Body"].encode())
 
 
+def is_valid_body(body: bytes) -> bool:
+    return bool(body) and not _FORBIDDEN.search(body.decode(errors="surrogateescape"))
+
+
 def describe(message: Message) -> dict[str, Any]:
     envelope: dict[str, Any] = json.loads(message.envelope)
     return envelope
@@ -43,7 +50,8 @@ def read_marks(message: Message) -> Marks:
         # The count carries over from the source queue, and includes this very read.
         attempts = int(system.get("ApproximateReceiveCount", 1)) - 1
         deaths = (Death(source.rpartition(":")[2], REDRIVEN, attempts or None, sent_at),)
-    content = json.dumps([envelope["MessageAttributes"], system.get("MessageGroupId")], sort_keys=True)
+    own = {name: value for name, value in envelope["MessageAttributes"].items() if not describes_a_failure(name)}
+    content = json.dumps([own, system.get("MessageGroupId")], sort_keys=True)
     return Marks(
         fingerprint=sha256(envelope["MessageId"].encode()).digest()[:16],
         content_key=sha256(content.encode() + message.body).digest()[:16],

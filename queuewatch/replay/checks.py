@@ -66,6 +66,15 @@ def check_target(name: str, facts: QueueFacts | None, load: Load, idempotent: bo
     return [check for check in checks if check]
 
 
+def check_way_back(name: str, facts: QueueFacts | None, load: Load) -> list[Check]:
+    """For putting letters back into a DLQ, which needs neither consumers nor a DLQ of its own."""
+    relevant = ("exists", "room", "size", "user_id", "durable")
+    checks = [check for check in check_target(name, facts, load, None) if check.name in relevant]
+    if facts and facts.ttl_s is not None and not facts.on_sqs:
+        checks.append(Check("ttl", "warn", f"{name} drops its messages after {words.duration(facts.ttl_s)}"))
+    return checks
+
+
 def _room(name: str, facts: QueueFacts, load: Load) -> Check | None:
     limits = (
         (facts.max_length, facts.ready, load.letters, "messages"),

@@ -1,24 +1,25 @@
 """The one path by which letters are sent, from either source: journal, send, confirmed, record."""
 
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from queuewatch.brokers.protocol import Outgoing, Sender
-from queuewatch.collectors.dlq_pass import BATCH, DlqPass
-from queuewatch.collectors.recogniser import Held
+from queuewatch.letters.reading import read_marks
 from queuewatch.model import HELD_BACK, SENT, Letter, Message, Outcome
 from queuewatch.replay.gate import Gate
+from queuewatch.replay.gathering import Source
+from queuewatch.replay.pace import Pace
 from queuewatch.replay.shift import Shift
 from queuewatch.store import jobs, journal
 
-BATCHES_A_SECOND = 10
-
 
 class Dispatch:
-    def __init__(self, shift: Shift, gate: Gate, sender: Sender) -> None:
-        self._shift, self._gate, self._sender = shift, gate, sender
-        self._next_at = 0.0
+    def __init__(self, shift: Shift, gate: Gate, pace: Pace, sender: Sender) -> None:
+        self._shift, self._gate, self._pace, self._sender = shift, gate, pace, sender
         self._stopped_groups: dict[str, int] = {}
+        with shift.context.store.read() as db:
+            self._edited_body = jobs.edited_body(db, shift.job.id)
         self.recall_stopped_groups()
 
     def recall_stopped_groups(self) -> None:
@@ -26,45 +27,43 @@ class Dispatch:
             with self._shift.context.store.read() as db:
                 self._stopped_groups = journal.stopped_groups(db, self._shift.job.id, self._shift.job.up_to)
 
-    def await_turn(self) -> int:
-        """Keeps to the rate. Returns how many letters may go now."""
-        self._shift.sleep(self._next_at - time.monotonic())
-        rate = self._shift.job.order.rate
-        return min(BATCH, max(1, int(rate / BATCHES_A_SECOND))) if rate else BATCH
-
-    def send(
-        self,
-        letters: Sequence[Letter],
-        messages: Mapping[int, Message],
-        reading: DlqPass | None = None,
-        held: Mapping[int, Held] | None = None,
-    ) -> None:
-        """`reading` and `held` are given for letters that are still in the DLQ, and must then be removed from it."""
+    def __call__(self, letters: Sequence[Letter], messages: Mapping[int, Message], source: Source | None) -> None:
         shift, started = self._shift, time.monotonic()
         outcomes = self._objections(letters)
         going = [letter for letter in letters if letter.id not in outcomes]
+        outgoing = [
+            Outgoing(self._as_edited(messages[letter.id]), letter.origin, self._gate.target_of(letter))
+            for letter in going
+        ]
         with shift.write() as db:
             shift.confirm_running(db)
             journal.mark_sending(db, shift.job.id, [letter.id for letter in going])
-        outgoing = [Outgoing(messages[letter.id], letter.origin, self._gate.target_of(letter)) for letter in going]
-        outcomes |= zip((letter.id for letter in going), self._sender.send(outgoing), strict=True)
-        leaving = [held[letter.id] for letter in going if outcomes[letter.id] == SENT] if held else []
+        results = self._sender.send(outgoing)
+        outcomes |= zip((letter.id for letter in going), results, strict=True)
+        sent = {letter.id: out for letter, out, result in zip(going, outgoing, results, strict=True) if result == SENT}
+        leaving = [source.held[letter_id] for letter_id in sent] if source else []
         with shift.write() as db:
             now = time.time()
-            journal.record(db, shift.job.id, outcomes, now, shift.job.order.to)
-            if reading and leaving:
-                reading.announce_removal(db, leaving, now)
+            journal.record(db, shift.job, outcomes, now)
+            if source and leaving:
+                source.reading.announce_removal(db, leaving, now)
+            if self._edited_body is not None:
+                for letter_id, out in sent.items():
+                    journal.await_as(db, letter_id, read_marks(shift.dlq.facts, out.message).content_key)
             if notes := [note for note in self._sender.notes if note not in shift.job.notes]:
                 jobs.change(db, shift.job.id, notes=(*shift.job.notes, *notes))
-        if reading:
-            reading.remove(leaving)
+            self._pace.note_sent(db, Counter(out.target for out in sent.values()), started)
+        if source:
+            source.reading.remove(leaving)
         if self._sender.broken:
             raise self._sender.broken
-        for letter in letters:
-            if letter.group_id and outcomes[letter.id] != SENT and shift.dlq.facts.kind == "fifo":
-                self._stopped_groups.setdefault(letter.group_id, letter.id)
-        if rate := shift.job.order.rate:
-            self._next_at = max(self._next_at, started - 1 / BATCHES_A_SECOND) + len(going) / rate
+        if shift.dlq.facts.kind == "fifo":
+            for letter in letters:
+                if letter.group_id and letter.id not in sent:
+                    self._stopped_groups.setdefault(letter.group_id, letter.id)
+
+    def _as_edited(self, message: Message) -> Message:
+        return message if self._edited_body is None else message._replace(body=self._edited_body)
 
     def _objections(self, letters: Sequence[Letter]) -> dict[int, Outcome]:
         absent = self._gate.admit(letters)

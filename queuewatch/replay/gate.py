@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from queuewatch.errors import NotFound
 from queuewatch.model import Letter, QueueFacts
-from queuewatch.replay.checks import Check, Load, check_broker, check_target
+from queuewatch.replay.checks import Check, Load, check_broker, check_target, check_way_back
 from queuewatch.replay.plan import unread_targets
 from queuewatch.replay.shift import Shift
 from queuewatch.store import journal
@@ -20,6 +20,7 @@ class Gate:
         self._shift = shift
         self._seen: dict[str, QueueFacts | None] = {}
         self._seen_at = 0.0
+        self.targets: set[str] = set()
 
     def target_of(self, letter: Letter) -> str:
         return self._shift.job.order.to or letter.origin or ""
@@ -34,6 +35,7 @@ class Gate:
             ]
         if job.unread:
             loads += [(target, job.unread, 0) for target in unread_targets(shift.context.config, shift.dlq, job.order)]
+        self.targets = {target for target, _, _ in loads}
         shift.heed(self._check(loads))
 
     def admit(self, letters: Sequence[Letter]) -> set[str]:
@@ -51,17 +53,21 @@ class Gate:
         for target, letters, size in loads:
             totals[target] = Load(totals[target].letters + letters, totals[target].total_bytes + size)
         for target, load in totals.items():
-            if facts := self._facts(target):
+            known = self._seen.get(target)
+            bounded = known is not None and (known.max_length is not None or known.max_bytes is not None)
+            facts = self.facts(target, fresh=bounded)
+            if facts and shift.job.kind == "put_back":
+                checks += check_way_back(target, facts, load)
+            elif facts:
                 idempotent = shift.context.config.for_queue(shift.dlq.key.sibling(target)).idempotent
                 checks += check_target(target, facts, load, idempotent)
         return checks
 
-    def _facts(self, target: str) -> QueueFacts | None:
-        known = self._seen.get(target)
-        bounded = known is not None and (known.max_length is not None or known.max_bytes is not None)
-        if target not in self._seen or bounded:
-            self._seen[target] = self._inspect(target)
-        return self._seen[target]
+    def facts(self, queue: str, *, fresh: bool = False) -> QueueFacts | None:
+        """None for a queue that does not exist."""
+        if fresh or queue not in self._seen:
+            self._seen[queue] = self._inspect(queue)
+        return self._seen[queue]
 
     def _inspect(self, target: str) -> QueueFacts | None:
         deadline = time.monotonic() + POLICY_WAIT_S

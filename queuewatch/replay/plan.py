@@ -10,9 +10,11 @@ from queuewatch.collectors import coverage, hazards
 from queuewatch.config import Config
 from queuewatch.context import Context
 from queuewatch.errors import UsageError
+from queuewatch.letters.reading import check_body, read_marks
 from queuewatch.model import BrokerFacts, JobKind, Order, Queue, Selection
+from queuewatch.replay import guard
 from queuewatch.replay.checks import Check, Load, check_broker, check_source, check_target
-from queuewatch.store import Db, eligibility, intake, jobs, queues
+from queuewatch.store import Db, eligibility, intake, jobs, letters, queues
 from queuewatch.store.eligibility import Bundle, Rules
 
 
@@ -29,6 +31,11 @@ class Plan:
     checks: tuple[Check, ...] = ()
     notes: tuple[str, ...] = ()
     last_job_id: int = 0
+    edited_body: bytes | None = None
+
+    @property
+    def needs_a_reason(self) -> bool:
+        return self.kind == "discard" or self.edited_body is not None
 
     @property
     def letters(self) -> int:
@@ -43,61 +50,83 @@ class Plan:
         return [check for check in self.checks if check.result == "warn"]
 
 
-def rules_for(config: Config, order: Order, now: float) -> Rules:
-    return Rules(order, now - config.replay.max_age, config.replay.max_attempts)
+def rules_for(config: Config, kind: JobKind, order: Order, now: float) -> Rules:
+    return Rules(kind, order, now - config.replay.max_age, config.replay.max_attempts)
 
 
-def plan_capture(context: Context, dlq: Queue) -> Plan:
-    depth = 0 if dlq.deleted else dlq.facts.depth or 0
-    note = (
-        f"The letters move from {dlq.key.name} into the store, {context.config.store}, which then holds the only copy."
+def scope_of(
+    db: Db, config: Config, kind: JobKind, dlq: Queue, selection: Selection, order: Order
+) -> tuple[Plan, list[Bundle]]:
+    """A plan that only says which letters it takes, and the listed ones among them."""
+    up_to = intake.last_id(db) if selection.up_to is None else selection.up_to
+    selection = replace(selection, dlq_id=dlq.id, up_to=up_to)
+    bundles = eligibility.bundles(db, selection, _as_if_accepted(config, kind, order))
+    going = [bundle for bundle in bundles if bundle.left_out is None]
+    left_out: Counter[str] = Counter()
+    for bundle in bundles:
+        if bundle.left_out:
+            left_out[bundle.left_out] += bundle.letters
+    unread = _unread_to_freeze(db, config, dlq) if selection.is_whole_dlq and not selection.states else 0
+    known = sum(bundle.letters for bundle in going)
+    plan = Plan(
+        kind, dlq, selection, order, "", known, unread, tuple(left_out.most_common()), last_job_id=jobs.last_id(db)
     )
-    checks = tuple(check_source(dlq.key.name, dlq.facts))
-    title = f"Capture {dlq.key.name}"
-    return Plan("capture", dlq, Selection(dlq.id, up_to=0), Order(), title, unread=depth, checks=checks, notes=(note,))
+    return plan, going
 
 
-def plan_replay(context: Context, dlq: Queue, selection: Selection, order: Order, rate: float | None = None) -> Plan:
+def plan_replay(
+    context: Context,
+    dlq: Queue,
+    selection: Selection,
+    order: Order,
+    rate: float | None = None,
+    edited_body: bytes | None = None,
+) -> Plan:
     """Without `rate`, it is the lowest that the configuration gives for any target."""
     if order.to is not None and order.to.strip() in ("", dlq.key.name):
         raise UsageError("the target must be the name of a queue other than the DLQ itself")
     config = context.config
     with context.store.read() as db:
-        selection = replace(
-            selection, dlq_id=dlq.id, up_to=intake.last_id(db) if selection.up_to is None else selection.up_to
-        )
-        rules = rules_for(config, replace(order, accepted=("*",)), time.time())
-        bundles = eligibility.bundles(db, selection, rules)
-        going = [bundle for bundle in bundles if bundle.left_out is None]
-        unread = _unread_to_freeze(db, config, dlq) if selection.is_whole_dlq else 0
-        last_job_id = jobs.last_id(db)
+        plan, going = scope_of(db, config, "replay", dlq, selection, order)
+        if edited_body is not None:
+            going = [_resized(db, dlq, plan.selection, bundle, edited_body) for bundle in going]
         account = queues.broker_status(db, dlq.key.broker).facts
-        loads = _loads(config, dlq, order, going, unread, account)
-        checks = _checks(db, config, dlq, loads, account, reads_dlq=bool(unread or dlq.copied))
-        if dlq.facts.kind == "fifo" and (skipping := eligibility.groups_out_of_order(db, selection, rules)):
+        loads = _loads(config, dlq, order, going, plan.unread, account)
+        checks = _checks(db, config, dlq, loads, account, reads_dlq=bool(plan.unread or dlq.copied))
+        rules = _as_if_accepted(config, "replay", order)
+        if dlq.facts.kind == "fifo" and (skipping := eligibility.groups_out_of_order(db, plan.selection, rules)):
             text = f"In {words.count(skipping, 'message group')}, this skips earlier letters, which changes their order"
             checks.append(Check("order", "warn", text))
-    left_out: Counter[str] = Counter()
-    for bundle in bundles:
-        if bundle.left_out:
-            left_out[bundle.left_out] += bundle.letters
     if rate is None:
         agreed = (config.for_queue(dlq.key.sibling(target)).replay_rate for target in loads)
         rate = min((limit or config.replay.rate for limit in agreed), default=config.replay.rate)
     targets = ", ".join(loads) if 0 < len(loads) <= 3 else "their origins"
-    return Plan(
-        kind="replay",
-        dlq=dlq,
-        selection=selection,
+    return replace(
+        plan,
         order=replace(order, rate=rate),
         title=f"Replay from {dlq.key.name} to {targets}",
-        known=sum(bundle.letters for bundle in going),
-        unread=unread,
-        left_out=tuple(left_out.most_common()),
         checks=tuple(dict.fromkeys(checks)),
-        notes=tuple(_notes(config, dlq, selection, unread)),
-        last_job_id=last_job_id,
+        notes=(*source_notes(config, plan), *_sending_notes(plan)),
+        edited_body=edited_body,
     )
+
+
+def plan_edit(context: Context, dlq: Queue, letter_id: int, body: bytes, order: Order) -> Plan:
+    """Whoever edits a letter has looked at it, so neither its age nor its earlier replays leave it out."""
+    check_body(dlq.facts, body)
+    order = replace(order, include=(*order.include, "old", "attempts"))
+    plan = plan_replay(context, dlq, Selection(ids=(letter_id,)), order, edited_body=body)
+    return replace(plan, title=plan.title.replace("Replay", f"Replay letter {letter_id}, edited,", 1))
+
+
+def _resized(db: Db, dlq: Queue, selection: Selection, bundle: Bundle, body: bytes) -> Bundle:
+    [original] = letters.contents(db, selection.ids or ()).values()
+    size = read_marks(dlq.facts, original._replace(body=body)).size
+    return bundle._replace(total_bytes=size, smallest=size, largest=size)
+
+
+def _as_if_accepted(config: Config, kind: JobKind, order: Order) -> Rules:
+    return rules_for(config, kind, replace(order, accepted=("*",)), time.time())
 
 
 def _unread_to_freeze(db: Db, config: Config, dlq: Queue) -> int:
@@ -124,19 +153,20 @@ def _loads(
         size = (dlq.facts.size_bytes or 0) * unread // (dlq.facts.depth or 1)
         for target in unread_targets(config, dlq, order):
             by_target[target].append(Bundle(None, target, None, False, False, unread, size, 0, 0))
-    own_ids = (None, account.login)
-    return {
-        target: Load(
-            letters=sum(bundle.letters for bundle in alike),
-            total_bytes=sum(bundle.total_bytes for bundle in alike),
-            smallest=min(bundle.smallest for bundle in alike),
-            largest=max(bundle.largest for bundle in alike),
-            transient=sum(bundle.letters for bundle in alike if bundle.transient),
-            foreign_user=0 if account.may_impersonate else sum(b.letters for b in alike if b.user_id not in own_ids),
-            had_deadline=sum(bundle.letters for bundle in alike if bundle.had_deadline),
-        )
-        for target, alike in sorted(by_target.items())
-    }
+    return {target: load_of(alike, account) for target, alike in sorted(by_target.items())}
+
+
+def load_of(bundles: Sequence[Bundle], account: BrokerFacts) -> Load:
+    foreign = (bundle for bundle in bundles if bundle.user_id not in (None, account.login))
+    return Load(
+        letters=sum(bundle.letters for bundle in bundles),
+        total_bytes=sum(bundle.total_bytes for bundle in bundles),
+        smallest=min(bundle.smallest for bundle in bundles),
+        largest=max(bundle.largest for bundle in bundles),
+        transient=sum(bundle.letters for bundle in bundles if bundle.transient),
+        foreign_user=0 if account.may_impersonate else sum(bundle.letters for bundle in foreign),
+        had_deadline=sum(bundle.letters for bundle in bundles if bundle.had_deadline),
+    )
 
 
 def _checks(
@@ -162,16 +192,23 @@ def _checks(
     return checks
 
 
-def _notes(config: Config, dlq: Queue, selection: Selection, unread: int) -> list[str]:
-    notes = []
+def source_notes(config: Config, plan: Plan) -> list[str]:
+    dlq, unread, notes = plan.dlq, plan.unread, []
     if unread:
         notes.append(f"{words.count(unread, 'letter')} cannot be listed, so the job takes that many from the head.")
-    elif selection.is_whole_dlq and coverage.unread(dlq):
+    elif plan.selection.is_whole_dlq and coverage.unread(dlq):
         notes.append(f"Not included: {words.count(coverage.unread(dlq), 'letter')} that nobody has seen yet.")
     hazard = hazards.release_hazard(dlq.facts, dlq.dlq, config.for_queue(dlq.key).dead_letters)
     if hazard and (unread or dlq.copied):
-        notes.append(f"Whatever the job receives and does not send is captured, because {hazard}.")
-    if dlq.facts.on_sqs:
+        notes.append(f"Whatever the job receives and does not take is captured, because {hazard}.")
+    return notes
+
+
+def _sending_notes(plan: Plan) -> list[str]:
+    notes = []
+    if plan.order.trial and plan.letters > guard.TRIAL:
+        notes.append(f"It sends a trial of {guard.TRIAL}, watches, and then ramps up. It pauses if letters come back.")
+    if plan.dlq.facts.on_sqs:
         notes.append(
             "Body, attributes, group and trace header are kept. SQS gives each message a new id and send time."
         )

@@ -1,5 +1,7 @@
 """A job's progress and books, as pages and the terminal show them."""
 
+import math
+import time
 from dataclasses import asdict, dataclass
 
 from queuewatch import words
@@ -7,12 +9,15 @@ from queuewatch.model import Books, ItemState, Job
 from queuewatch.replay.control import find_job
 from queuewatch.store import Db, jobs
 
+_DONE = {"replay": "sent", "capture": "captured", "put_back": "put back", "discard": "discarded"}
+
 
 @dataclass(frozen=True)
 class Report:
     job: Job
     books: Books
     setbacks: list[tuple[ItemState, str, int, list[int]]]
+    now: float
 
     @property
     def wholly_done(self) -> bool:
@@ -24,10 +29,34 @@ class Report:
 
     @property
     def tally(self) -> str:
-        done = "captured" if self.job.kind == "capture" else "sent"
+        done = _DONE[self.job.kind]
         others = {name: number for name, number in asdict(self.books).items() if number and name != "sent"}
-        rest = "".join(f", {number:,} {name.replace('_', ' ')}" for name, number in others.items())
-        return f"{self.books.sent:,} of {self.books.selected:,} {done}{rest}"
+        if self.job.kind != "replay" and "not_yet_sent" in others:
+            others["to_go"] = others.pop("not_yet_sent")
+        return ", ".join(
+            filter(None, (f"{self.books.sent:,} of {self.books.selected:,} {done}", counts_in_words(others)))
+        )
+
+    @property
+    def doing(self) -> str | None:
+        progress = self.job.progress
+        if self.job.state != "running" or not progress.doing:
+            return None
+        left = f" for up to {words.duration(progress.watch_until - self.now)} more" if progress.watch_until else ""
+        return progress.doing + left
+
+    @property
+    def seconds_left(self) -> int | None:
+        job, progress = self.job, self.job.progress
+        speed = min(filter(None, (progress.speed, job.order.rate)), default=None)
+        if job.state != "running" or speed is None or (progress.doing and not progress.watch_until):
+            return None
+        return math.ceil(self.books.not_yet_sent / speed + max(0, (progress.watch_until or 0) - self.now))
+
+    @property
+    def progress(self) -> str:
+        left = None if self.seconds_left is None else f"About {words.duration(self.seconds_left)} left"
+        return ". ".join(filter(None, (self.tally, self.doing, left)))
 
     @property
     def details(self) -> list[str]:
@@ -38,6 +67,10 @@ class Report:
         return [*lines, *self.job.notes]
 
 
+def counts_in_words(counts: dict[str, int]) -> str:
+    return ", ".join(f"{number:,} {name.replace('_', ' ')}" for name, number in counts.items())
+
+
 def report_on(db: Db, job_id: int) -> Report:
     job = find_job(db, job_id)
-    return Report(job, jobs.books(db, job), jobs.setbacks(db, job_id))
+    return Report(job, jobs.books(db, job), jobs.setbacks(db, job_id), time.time())

@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from queuewatch.collectors import dlq_pass, hazards
 from queuewatch.context import Context
@@ -32,7 +32,7 @@ class Shift:
         self.context, self.job, self.dlq = context, job, dlq
         self.broker = context.brokers[dlq.key.broker]
         self.mode = context.config.for_queue(dlq.key).dead_letters
-        self._lease, self._stop = lease, stop
+        self._lease, self.stop = lease, stop
         self._unattended = job.state == "running"  # taken over after a crash, not started by a person
         self._renewed_at = time.monotonic()
 
@@ -45,7 +45,7 @@ class Shift:
 
     def confirm_running(self, db: Db) -> None:
         self.job = find_job(db, self.job.id)
-        if self.job.state != "running" or self._stop.is_set():
+        if self.job.state != "running" or self.stop.is_set():
             raise Interrupted
 
     def checkpoint(self) -> None:
@@ -56,7 +56,7 @@ class Shift:
     def sleep(self, seconds: float) -> None:
         end = time.monotonic() + seconds
         while (left := end - time.monotonic()) > 0:
-            self._stop.wait(min(left, POLL_S))
+            self.stop.wait(min(left, POLL_S))
             self.checkpoint()
 
     def heed(self, checks: list[Check], *, ask: bool = True) -> None:
@@ -68,20 +68,26 @@ class Shift:
             raise Pause(f"{texts}. Resume to go on all the same.", tuple(check.name for check in unanswered))
 
     @contextmanager
+    def holding(self, dlqs: Sequence[Queue]) -> Iterator[list[leases.Lease]]:
+        """Waits for their leases. Jobs name them in the order of their ids, so two cannot wait for each other."""
+        with ExitStack() as stack:
+            held = []
+            for dlq in dlqs:
+                while (lease := stack.enter_context(leases.hold(self.context.store, dlq_pass.lease_name(dlq)))) is None:
+                    self.sleep(POLL_S)
+                held.append(lease)
+            yield held
+
+    @contextmanager
     def reading(self) -> Iterator[dlq_pass.DlqPass]:
-        """Waits for the DLQ's lease, and opens a pass."""
-        while True:
-            with leases.hold(self.context.store, dlq_pass.lease_name(self.dlq)) as lease:
-                if lease:
-                    self.dlq = dlq_pass.look(self.context, self.dlq)
-                    self.heed(check_source(self.dlq.key.name, self.dlq.facts))
-                    looping = hazards.keeps_breaking_off(self.dlq.facts, self.dlq.dlq)
-                    if looping and self._unattended and self.release_is_harmful:
-                        raise Pause(f"{self.dlq.key.name}: {looping}.")
-                    with dlq_pass.open_pass(self.context, self.dlq, lease, self.job) as reading:
-                        yield reading
-                    return
-            self.sleep(POLL_S)
+        with self.holding([self.dlq]) as [lease]:
+            self.dlq = dlq_pass.look(self.context, self.dlq)
+            self.heed(check_source(self.dlq.key.name, self.dlq.facts))
+            looping = hazards.keeps_breaking_off(self.dlq.facts, self.dlq.dlq)
+            if looping and self._unattended and self.release_is_harmful:
+                raise Pause(f"{self.dlq.key.name}: {looping}.")
+            with dlq_pass.open_pass(self.context, self.dlq, lease, self.job) as reading:
+                yield reading
 
     @property
     def release_is_harmful(self) -> bool:

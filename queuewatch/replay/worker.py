@@ -3,21 +3,17 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
 from queuewatch.context import Context
 from queuewatch.errors import LeaseLost, QueuewatchError, StoreError
-from queuewatch.model import JobKind
-from queuewatch.replay.capturing import capture
-from queuewatch.replay.control import close_books, find_job, lease_name
-from queuewatch.replay.replaying import replay
+from queuewatch.replay.control import close_books, find_job, lease_name, note_in_audit
+from queuewatch.replay.kinds import RUNNERS
 from queuewatch.replay.shift import Interrupted, Pause, Shift
-from queuewatch.store import Db, jobs, journal, leases, queues
+from queuewatch.store import Db, audit, jobs, journal, leases, queues
 
 log = logging.getLogger(__name__)
 
-RUNNERS: dict[JobKind, Callable[[Shift], None]] = {"replay": replay, "capture": capture}
 MAX_RUNNING = 8
 
 
@@ -54,7 +50,7 @@ def _begin(context: Context, job_id: int, lease: leases.Lease, stop: threading.E
         job = find_job(db, job_id)
         if job.state not in ("queued", "running"):
             return None
-        journal.doubt_interrupted(db, job_id, time.time())
+        journal.doubt_interrupted(db, job, time.time())
         jobs.change(db, job_id, state="running")
         dlq = queues.by_id(db, job.dlq_id)
     if dlq is None or dlq.key.broker not in context.brokers:
@@ -64,18 +60,16 @@ def _begin(context: Context, job_id: int, lease: leases.Lease, stop: threading.E
 
 def _end(db: Db, job_id: int, pause: Pause | None, finished: bool) -> None:
     job = find_job(db, job_id)
-    journal.doubt_interrupted(db, job_id, time.time())
+    journal.doubt_interrupted(db, job, time.time())
     if job.state == "cancelled":
         close_books(db, job_id)
-    elif job.state == "done":
-        return
     elif finished:
         jobs.change(db, job_id, state="done", reason=job.reason if job.state == "running" else None)
         close_books(db, job_id)
     elif pause:
         order = replace(job.order, accepted=job.order.accepted + pause.warnings)
         jobs.change(db, job_id, state="paused", reason=pause.reason, order=order)
-        log.warning("job %s paused: %s", job_id, pause.reason)
+        note_in_audit(db, job, audit.ITSELF, "pause", pause.reason)
 
 
 class Worker:

@@ -4,14 +4,14 @@ from typing import NamedTuple, get_args
 
 import sqlalchemy as sa
 
-from queuewatch.model import WAITING, Exclusion, Order, Selection
+from queuewatch.model import WAITING, Exclusion, JobKind, Order, Selection
 from queuewatch.store.database import Db
 from queuewatch.store.letters import FAILED_AT, selected
 from queuewatch.store.schema import job_items, letters
 
 REASONS = {
     "claimed": "another job has it",
-    "sent": "it was already sent, or is no longer in the DLQ",
+    "sent": "it no longer waits: it was sent or discarded, or has left the DLQ",
     "doubt": "an earlier job may have sent it",
     "duplicate": "it may be a duplicate of a letter that was being removed when a pass broke off",
     "origin": "its origin is unknown; name a target, or set origin: for this DLQ",
@@ -23,6 +23,7 @@ INCLUDABLE: tuple[Exclusion, ...] = get_args(Exclusion)
 
 
 class Rules(NamedTuple):
+    kind: JobKind
     order: Order
     failed_after: float
     max_attempts: int
@@ -76,9 +77,11 @@ def _left_out(rules: Rules) -> sa.ColumnElement[str | None]:
     def unless_included(name: Exclusion, condition: sa.ColumnElement[bool]) -> tuple[sa.ColumnElement[bool], str]:
         return sa.false() if name in rules.order.include else condition, name
 
+    unavailable = (letters.c.job_id.is_not(None), "claimed"), unless_included("sent", letters.c.state.not_in(WAITING))
+    if rules.kind != "replay":
+        return sa.case(*unavailable)
     return sa.case(
-        (letters.c.job_id.is_not(None), "claimed"),
-        unless_included("sent", letters.c.state.not_in(WAITING)),
+        *unavailable,
         unless_included("doubt", letters.c.doubt == "doubt"),
         unless_included("duplicate", letters.c.doubt == "duplicate"),
         (letters.c.origin.is_(None) if rules.order.to is None else sa.false(), "origin"),

@@ -1,15 +1,16 @@
 """What a pass over a DLQ needs of the store: to tell known letters from new ones, and to record where each is."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from queuewatch.letters.causes import Finding
-from queuewatch.model import Letter, LetterState, Marks, Message
+from queuewatch.model import WAITING, Letter, LetterState, Marks, Message
 from queuewatch.store import tallies
 from queuewatch.store.database import Db
-from queuewatch.store.schema import job_items, letters, messages
+from queuewatch.store.schema import job_items, jobs, letters, messages
 
 _LAST_ID = "last letter id"  # so that the id of an expired letter is never given again
 _CHUNK = 5000
@@ -23,22 +24,27 @@ class Known(NamedTuple):
 
 
 class Earlier(NamedTuple):
-    """A sent letter that has not come back yet."""
+    """A letter that was sent or put back, and has not been seen since."""
 
     id: int
+    state: LetterState
     first_id: int | None
     replays: int
     sent_by: int
-    sent_to: str
-    ended_at: float
+    origin: str | None
+    reason: str | None
+    attempts: int | None
+    failed_at: float | None
+    doubt: str | None
 
 
 class Arrival(NamedTuple):
     message: Message
     marks: Marks
     finding: Finding
-    may_be_duplicate: bool = False
+    doubt: str | None = None
     earlier: Earlier | None = None
+    replays: int = 0
 
 
 _KNOWN = sa.select(*(letters.c[name] for name in Known._fields))
@@ -55,6 +61,18 @@ def in_dlq(db: Db, dlq_id: int) -> list[Known]:
 
 def unsettled(db: Db, dlq_id: int) -> list[Known]:
     return [Known(*row) for row in db.execute(_KNOWN.where(letters.c.unsettled == dlq_id))]
+
+
+def lately_removed(db: Db, dlq_id: int, limit: int) -> list[Known]:
+    removed = _KNOWN.where(letters.c.dlq_id == dlq_id, letters.c.removed_at.is_not(None))
+    return [Known(*row) for row in db.execute(removed.order_by(letters.c.removed_at.desc()).limit(limit))]
+
+
+def fingerprints(db: Db, dlq_id: int) -> tuple[Counter[bytes], Counter[bytes]]:
+    """Of the letters that wait, and of those that a job has dealt with."""
+    of_dlq = sa.select(letters.c.fingerprint).where(letters.c.dlq_id == dlq_id)
+    handled = of_dlq.where(letters.c.state.not_in((*WAITING, "gone")))
+    return Counter(db.scalars(of_dlq.where(letters.c.state.in_(WAITING)))), Counter(db.scalars(handled))
 
 
 def by_unique_key(db: Db, dlq_id: int, keys: Collection[bytes]) -> dict[bytes, Known]:
@@ -74,7 +92,7 @@ def take_awaited(
     if not_from is not None:
         conditions.append(letters.c.sent_by != not_from)
     if origin is not None:  # the same message failing in a sibling queue is another letter
-        conditions.append(letters.c.sent_to == origin)
+        conditions.append((letters.c.sent_to == origin) | (letters.c.state == "put_back"))
     row = db.execute(sa.select(*(letters.c[name] for name in Earlier._fields)).where(*conditions).limit(1)).first()
     if row is None:
         return None
@@ -82,7 +100,9 @@ def take_awaited(
     return Earlier(*row)
 
 
-def add(db: Db, dlq_id: int, arrivals: Sequence[Arrival], now: float, *, captured: bool, unique: bool) -> range:
+def add(
+    db: Db, dlq_id: int, arrivals: Sequence[Arrival], now: float, *, state: LetterState, removed: bool, unique: bool
+) -> range:
     """Returns the new letters' ids."""
     if not arrivals:
         return range(0)
@@ -92,27 +112,27 @@ def add(db: Db, dlq_id: int, arrivals: Sequence[Arrival], now: float, *, capture
         {
             "id": letter_id,
             "dlq_id": dlq_id,
-            "state": "captured" if captured else "queued",
+            "state": state,
             "cause": finding.cause,
             "origin": finding.origin,
             "reason": finding.reason,
             "attempts": finding.attempts,
             "failed_at": marks.failed_at,
             "first_seen_at": now,
-            "removed_at": now if captured else None,
+            "removed_at": now if removed else None,
             "size": marks.size,
             "group_id": marks.group,
             "user_id": marks.user_id,
             "transient": marks.transient,
             "had_deadline": marks.had_deadline,
-            "replays": earlier.replays if earlier else 0,
+            "replays": replays,
             "first_id": (earlier.first_id or earlier.id) if earlier else None,
-            "doubt": "duplicate" if may_be_duplicate else None,
+            "doubt": doubt,
             "fingerprint": marks.fingerprint,
             "content_key": marks.content_key,
             "unique_key": marks.fingerprint if unique else None,
         }
-        for letter_id, (_, marks, finding, may_be_duplicate, earlier) in zip(ids, arrivals, strict=True)
+        for letter_id, (_, marks, finding, doubt, earlier, replays) in zip(ids, arrivals, strict=True)
     ]
     db.execute(letters.insert(), rows)
     db.execute(messages.insert(), [{"id": i, **new.message._asdict()} for i, new in zip(ids, arrivals, strict=True)])
@@ -120,6 +140,8 @@ def add(db: Db, dlq_id: int, arrivals: Sequence[Arrival], now: float, *, capture
         if earlier := arrival.earlier:
             its_item = (job_items.c.job_id == earlier.sent_by) & (job_items.c.letter_id == earlier.id)
             db.execute(job_items.update().where(its_item).values(came_back_as=letter_id))
+            if earlier.state == "sent":
+                db.execute(jobs.update().where(jobs.c.id == earlier.sent_by).values(came_back=jobs.c.came_back + 1))
     return ids
 
 

@@ -1,14 +1,13 @@
 """Jobs and their books."""
 
-from collections import Counter
 from dataclasses import fields
-from typing import Any
+from typing import Any, get_args
 
 import sqlalchemy as sa
 
 from queuewatch.model import UNFINISHED, Books, ItemState, Job, JobKind, Order
 from queuewatch.store.database import Db
-from queuewatch.store.schema import job_items, jobs
+from queuewatch.store.schema import edits, job_items, jobs
 
 _JOBS = sa.select(*(jobs.c[field.name] for field in fields(Job)))
 
@@ -44,12 +43,12 @@ def needing_a_worker(db: Db) -> list[Job]:
 
 def unread_claimed(db: Db, dlq_id: int) -> int:
     """How many of a DLQ's unread letters unfinished jobs have already frozen as a number."""
-    claiming = (jobs.c.dlq_id == dlq_id, jobs.c.state.in_(UNFINISHED), jobs.c.kind == "replay")
+    claiming = (jobs.c.dlq_id == dlq_id, jobs.c.state.in_(UNFINISHED), jobs.c.kind != "capture")
     return db.scalar(sa.select(sa.func.sum(jobs.c.unread)).where(*claiming)) or 0
 
 
 def unread_frozen_since(db: Db, dlq_id: int, job_id: int) -> int:
-    later = (jobs.c.dlq_id == dlq_id, jobs.c.id > job_id, jobs.c.kind == "replay", jobs.c.state != "cancelled")
+    later = (jobs.c.dlq_id == dlq_id, jobs.c.id > job_id, jobs.c.kind != "capture", jobs.c.state != "cancelled")
     return db.scalar(sa.select(sa.func.sum(jobs.c.unread_at_start)).where(*later)) or 0
 
 
@@ -65,15 +64,26 @@ def count_captured(db: Db, job_id: int, letters: int) -> None:
     change(db, job_id, unread=jobs.c.unread - letters)
 
 
+def save_edit(db: Db, job_id: int, body: bytes) -> None:
+    db.execute(edits.insert().values(job_id=job_id, body=body))
+
+
+def edited_body(db: Db, job_id: int) -> bytes | None:
+    body: bytes | None = db.scalar(sa.select(edits.c.body).where(edits.c.job_id == job_id))
+    return body
+
+
 def books(db: Db, job: Job) -> Books:
-    statement = sa.select(job_items.c.state, sa.func.count(), sa.func.count(job_items.c.came_back_as))
-    rows = db.execute(statement.where(job_items.c.job_id == job.id).group_by(job_items.c.state)).all()
-    counts = Counter({state: number for state, number, _ in rows})
+    states = get_args(ItemState)
+    # One scan, where grouping would sort.
+    statement = sa.select(*(sa.func.count().filter(job_items.c.state == state) for state in states))
+    counts = dict(zip(states, db.execute(statement.where(job_items.c.job_id == job.id)).one(), strict=True))
     counts[job.unread_outcome] += job.unread
     if job.kind == "capture":
         counts["sent"] += job.unread_at_start - job.unread
-    waiting = counts.pop("pending", 0) + counts.pop("sending", 0)
-    return Books(**counts, not_yet_sent=waiting, came_back=sum(row[2] for row in rows))
+    waiting = counts.pop("pending") + counts.pop("sending")
+    came_back = min(counts["sent"], max(job.came_back, job.progress.presumed_back))
+    return Books(**counts, not_yet_sent=waiting, came_back=came_back)
 
 
 def setbacks(db: Db, job_id: int) -> list[tuple[ItemState, str, int, list[int]]]:

@@ -11,6 +11,7 @@ from queuewatch.store.intake import chunks
 from queuewatch.store.letters import COLUMNS
 from queuewatch.store.schema import job_items, letters
 
+_END_STATES = {"replay": "sent", "put_back": "put_back", "discard": "discarded"}
 _JOINED = job_items.join(letters, letters.c.id == job_items.c.letter_id)
 
 
@@ -24,6 +25,10 @@ def pending_in_store(db: Db, job_id: int, after: int, limit: int) -> list[Letter
 def pending_among(db: Db, job_id: int, ids: Collection[int]) -> dict[int, Letter]:
     statement = sa.select(*COLUMNS).select_from(_JOINED).where(_is(job_id, "pending"), job_items.c.letter_id.in_(ids))
     return {row.id: Letter(*row) for row in db.execute(statement)}
+
+
+def count_pending(db: Db, job_id: int) -> int:
+    return db.scalar(sa.select(sa.func.count()).select_from(job_items).where(_is(job_id, "pending"))) or 0
 
 
 def pending_in_dlq(db: Db, job_id: int) -> list[int]:
@@ -67,40 +72,41 @@ def mark_sending(db: Db, job_id: int, ids: Collection[int]) -> None:
     db.execute(job_items.update().where(_among(job_id, ids)).values(state="sending"))
 
 
-def record(db: Db, job_id: int, outcomes: Mapping[int, Outcome], now: float, to: str | None = None) -> None:
-    """Ends the claim on every letter that has an outcome."""
+def record(db: Db, job: Job, outcomes: Mapping[int, Outcome], now: float) -> None:
     alike = defaultdict(list)
     for letter_id, outcome in outcomes.items():
         alike[outcome].append(letter_id)
     for outcome, ids in alike.items():
-        settle(db, job_id, ids, outcome, now, to)
+        settle(db, job, ids, outcome, now)
 
 
-def settle(db: Db, job_id: int, ids: Sequence[int], outcome: Outcome, now: float, to: str | None = None) -> None:
+def settle(db: Db, job: Job, ids: Sequence[int], outcome: Outcome, now: float) -> None:
+    """Ends the job's claim on these letters, unless they are pending again."""
     changes: dict[str, object] = {"job_id": None}
     if outcome.state == "sent":
-        changes |= {
-            "state": "sent",
-            "removed_at": sa.case((letters.c.state == "queued", now), else_=letters.c.removed_at),
-            "ended_at": now,
-            "replays": letters.c.replays + 1,
-            "doubt": None,
-            "awaited_key": letters.c.content_key,
-            "sent_by": job_id,
-            "sent_to": to or letters.c.origin,
-        }
+        removed_at = sa.case((letters.c.state == "queued", now), else_=letters.c.removed_at)
+        changes |= {"state": _END_STATES[job.kind], "removed_at": removed_at, "ended_at": now}
+        if job.kind != "discard":
+            changes |= {"awaited_key": letters.c.content_key, "sent_by": job.id}
+        if job.kind == "replay":
+            changes |= {"replays": letters.c.replays + 1, "doubt": None, "sent_to": job.order.to or letters.c.origin}
     elif outcome.state == "in_doubt":
         changes["doubt"] = "doubt"
     for chunk in chunks(ids):
-        db.execute(job_items.update().where(_among(job_id, chunk)).values(outcome._asdict()))
+        db.execute(job_items.update().where(_among(job.id, chunk)).values(**outcome._asdict(), at=now))
         if outcome.state != "pending":
             db.execute(letters.update().where(letters.c.id.in_(chunk)).values(changes))
 
 
-def doubt_interrupted(db: Db, job_id: int, now: float) -> None:
+def await_as(db: Db, letter_id: int, content_key: bytes) -> None:
+    """An edited letter would come back with its new content."""
+    db.execute(letters.update().where(letters.c.id == letter_id).values(awaited_key=content_key))
+
+
+def doubt_interrupted(db: Db, job: Job, now: float) -> None:
     """Only for the holder of the job's lease: what is still "sending" was left by a process that ended."""
-    ids = list(db.scalars(sa.select(job_items.c.letter_id).where(_is(job_id, "sending"))))
-    settle(db, job_id, ids, Outcome("in_doubt", "Queuewatch stopped between sending it and recording the answer"), now)
+    ids = list(db.scalars(sa.select(job_items.c.letter_id).where(_is(job.id, "sending"))))
+    settle(db, job, ids, Outcome("in_doubt", "Queuewatch stopped between sending it and recording the answer"), now)
 
 
 def release_pending(db: Db, job_id: int) -> None:

@@ -1,6 +1,6 @@
 """Letters and their bytes, as the operator browses them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 import sqlalchemy as sa
 
@@ -13,10 +13,11 @@ FAILED_AT = sa.func.coalesce(letters.c.failed_at, letters.c.first_seen_at)
 
 
 def selected(selection: Selection) -> sa.ColumnElement[bool]:
-    """Letters that wait, unless they are named by id."""
-    conditions: list[sa.ColumnElement[bool]] = [
-        letters.c.state.in_(WAITING) if selection.ids is None else letters.c.id.in_(selection.ids)
-    ]
+    conditions: list[sa.ColumnElement[bool]] = []
+    if selection.ids is not None:
+        conditions.append(letters.c.id.in_(selection.ids))
+    if selection.ids is None or selection.states:
+        conditions.append(letters.c.state.in_(selection.states or WAITING))
     if selection.dlq_id is not None:
         # With ids, the sum keeps SQLite from preferring the index on the DLQ to the primary key.
         conditions.append((letters.c.dlq_id if selection.ids is None else letters.c.dlq_id + 0) == selection.dlq_id)
@@ -65,9 +66,23 @@ def contents(db: Db, ids: Collection[int]) -> dict[int, Message]:
     return {letter_id: Message(envelope, body) for letter_id, envelope, body in rows}
 
 
+def with_contents(db: Db, selection: Selection) -> Iterator[tuple[Letter, Message]]:
+    """One at a time, so that memory stays flat."""
+    ids = sa.select(letters.c.id).where(selected(selection))
+    statement = sa.select(*COLUMNS, messages.c.envelope, messages.c.body).join_from(
+        letters, messages, messages.c.id == letters.c.id
+    )
+    for row in db.execute(statement.where(letters.c.id.in_(ids)).order_by(letters.c.id)):
+        yield Letter(*row[:-2]), Message(row.envelope, row.body)
+
+
 def beginnings(db: Db, ids: Collection[int], length: int) -> dict[int, bytes]:
     statement = sa.select(messages.c.id, sa.func.substr(messages.c.body, 1, length)).where(messages.c.id.in_(ids))
     return {letter_id: start or b"" for letter_id, start in db.execute(statement)}
+
+
+def restore(db: Db, selection: Selection) -> int:
+    return db.execute(letters.update().where(selected(selection)).values(state="captured", ended_at=None)).rowcount
 
 
 def delete(db: Db, ids: Collection[int]) -> None:

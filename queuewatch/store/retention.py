@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from queuewatch.store import letters as stored_letters
 from queuewatch.store import queues
 from queuewatch.store.database import Db
-from queuewatch.store.schema import alerts, job_items, jobs, letters, notifications
+from queuewatch.store.schema import alerts, edits, job_items, jobs, letters, notifications
 
 DAY_S = 86400
 KEPT_S = 30 * DAY_S
@@ -33,7 +33,8 @@ def drop_letters(db: Db, ids: list[int]) -> None:
 
 def drop_old_records(db: Db, now: float) -> None:
     old_jobs = jobs.c.ended_at < now - KEPT_S
-    db.execute(job_items.delete().where(job_items.c.job_id.in_(sa.select(jobs.c.id).where(old_jobs))))
+    for table in (job_items, edits):
+        db.execute(table.delete().where(table.c.job_id.in_(sa.select(jobs.c.id).where(old_jobs))))
     db.execute(jobs.delete().where(old_jobs))
     db.execute(alerts.delete().where(alerts.c.resolved_at < now - KEPT_S))
     db.execute(notifications.delete().where(notifications.c.created_at < now - KEPT_S))

@@ -163,6 +163,8 @@ jobs = sa.Table(
     sa.Column("ended_at", sa.Double),
     sa.Column("reason", sa.Text),
     _required("notes", Json(tuple[str, ...]), default=()),
+    _required("progress", Json(model.Progress), default=model.Progress()),
+    _required("came_back", sa.Integer, default=0),
     sa.UniqueConstraint("token", name="jobs_by_token"),
     sqlite_autoincrement=True,
 )
@@ -175,8 +177,28 @@ job_items = sa.Table(
     sa.Column("letter_id", sa.Integer, primary_key=True),
     _required("state", sa.Text),
     sa.Column("reason", sa.Text),
+    sa.Column("at", sa.Double),
     sa.Column("came_back_as", sa.Integer),
     sqlite_with_rowid=False,
+)
+
+# The body that a job sends in place of its one letter's own.
+edits = sa.Table(
+    "edits", metadata, sa.Column("job_id", sa.Integer, primary_key=True), _required("body", sa.LargeBinary)
+)
+
+audit = sa.Table(
+    "audit",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _required("at", sa.Double),
+    _required("who", sa.Text),
+    _required("action", sa.Text),
+    _required("subject", sa.Text),
+    sa.Column("why", sa.Text),
+    _required("counts", Json(dict[str, int])),
+    sa.Column("job_id", sa.Integer),
+    sa.Index("audit_by_time", "at"),
 )
 
 alerts = sa.Table(

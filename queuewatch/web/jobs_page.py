@@ -6,14 +6,15 @@ from contextlib import suppress
 import streamlit as st
 
 from queuewatch import words
+from queuewatch.config.settings import MIN_RATE
 from queuewatch.context import Context
 from queuewatch.errors import UsageError
-from queuewatch.model import UNFINISHED
+from queuewatch.model import UNFINISHED, Job
 from queuewatch.replay import control
 from queuewatch.replay.report import Report, report_on
 from queuewatch.store import Store, jobs
 from queuewatch.web import navigation
-from queuewatch.web.widgets import Tone, badge, live
+from queuewatch.web.widgets import OPERATOR, Tone, badge, live
 
 SHOWN_JOBS = 15
 
@@ -44,6 +45,8 @@ def _show_job(store: Store, report: Report) -> None:
         st.text(f"Job {job.id}: {job.title}", width="stretch")
         st.caption(words.clock_time(job.created_at), width="content")
     st.progress(report.fraction, report.tally)
+    if doing := report.progress.removeprefix(report.tally).removeprefix(". "):
+        st.text(f"{doing}.")
     with st.container(gap="xsmall"):
         for line in report.details:
             st.text(line)
@@ -52,9 +55,40 @@ def _show_job(store: Store, report: Report) -> None:
             label, action = ("Resume", control.resume_job) if job.state == "paused" else ("Pause", control.pause_job)
             st.button(label, key=f"{label} {job.id}", on_click=_steer, args=(action, store, job.id))
             st.button("Cancel", key=f"Cancel {job.id}", on_click=_steer, args=(control.cancel_job, store, job.id))
+            if job.kind == "replay":
+                _show_changes(store, job)
         navigation.link("letters", "Back to its DLQ", dlq=job.dlq_id)
 
 
-def _steer(action: Callable[[Store, int], None], store: Store, job_id: int) -> None:
+def _show_changes(store: Store, job: Job) -> None:
+    def apply() -> None:
+        rate, tolerate, skip = (st.session_state[f"{name} {job.id}"] for name in ("rate", "tolerate", "skip"))
+        _steer(control.amend_job, store, job.id, rate=rate and max(rate, MIN_RATE), tolerate=tolerate, trial=not skip)
+
+    label = f"{job.order.rate:g} a second" if job.order.rate else "No rate limit"
+    with st.popover(label, key=f"changes {job.id}"), st.form(f"change {job.id}", border=False):
+        st.number_input(
+            "Letters a second; 0 is no limit",
+            0.0,
+            value=float(job.order.rate),
+            step=10.0,
+            format="%g",
+            key=f"rate {job.id}",
+        )
+        st.number_input(
+            "Percent that may come back",
+            0.0,
+            100.0,
+            job.order.tolerate,
+            1.0,
+            "%g",
+            f"tolerate {job.id}",
+            placeholder="None of the trial, then 1",
+        )
+        st.checkbox("Resume without a trial", not job.order.trial, key=f"skip {job.id}")
+        st.form_submit_button("Apply", type="primary", on_click=apply)
+
+
+def _steer(action: Callable[..., None], store: Store, job_id: int, **changes: object) -> None:
     with suppress(UsageError):  # it ended just before the click, as the page is about to show
-        action(store, job_id)
+        action(store, job_id, OPERATOR, **changes)

@@ -1,8 +1,8 @@
 """A DLQ's causes and letters, with the buttons that act on them."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import pandas as pd
@@ -12,11 +12,13 @@ from queuewatch import words
 from queuewatch.collectors import coverage, hazards
 from queuewatch.config.settings import MIN_RATE
 from queuewatch.context import Context
-from queuewatch.letters.causes import summarise
+from queuewatch.letters.causes import describe_cause
 from queuewatch.model import Cause, Exclusion, Letter, Order, Queue, Selection
-from queuewatch.replay.plan import plan_capture, plan_replay
+from queuewatch.replay.custody_plans import plan_capture, plan_discard, plan_put_back
+from queuewatch.replay.plan import plan_replay
 from queuewatch.store import intake, letters, queues
 from queuewatch.web import navigation
+from queuewatch.web.discarded_view import show_discarded
 from queuewatch.web.job_button import show_job_button
 from queuewatch.web.letter_view import show_letter
 from queuewatch.web.widgets import live, notice, show_blind_spots
@@ -52,17 +54,51 @@ def _show(context: Context) -> None:
     with st.container(gap="xsmall"):
         seen = _what_the_operator_has_seen(context, dlq)
         st.text(coverage.describe_coverage(dlq))
-    if not dlq.depth and not dlq.copied:
-        if dlq.depth == 0:
+    with st.container():
+        if dlq.depth or dlq.copied:
+            _show_waiting(_Choices(context, dlq, seen, order, rate))
+        elif dlq.depth == 0:
             st.success("No dead letter waits here.")
-        return
-    _show_whole_dlq(context, dlq, seen, order, rate)
-    with context.store.read() as db:
-        causes = letters.causes(db, seen)
+    show_discarded(context, dlq)
+
+
+@dataclass(frozen=True)
+class _Choices:
+    """What the operator is looking at, and how they want it replayed."""
+
+    context: Context
+    dlq: Queue
+    seen: Selection
+    order: Order
+    rate: float | None
+
+    def show_buttons(
+        self, selection: Selection, label: Callable[[int], str], key: str, *, primary: bool = False
+    ) -> None:
+        context, dlq, others = self.context, self.dlq, {}
+        if selection.is_whole_dlq:
+            others["Capture"] = plan_capture(context, dlq)
+        if dlq.captured:
+            others["Put back"] = plan_put_back(context, dlq, selection)
+        others["Discard"] = plan_discard(context, dlq, selection)
+        plan = plan_replay(context, dlq, selection, self.order, self.rate)
+        show_job_button(context, plan, label(plan.letters), key, primary=primary, **others)
+
+
+def _show_waiting(choices: _Choices) -> None:
+    dlq = choices.dlq
+    with st.container(gap="xsmall"):
+        choices.show_buttons(choices.seen, "Replay all {:,}".format, "all", primary=True)
+        if dlq.dlq.hazard and (command := hazards.policy_that_lifts_the_limit(dlq.key, dlq.facts)):
+            text = "This policy lets it be listed in place. It displaces the queue's present policy, so merge that in."
+            notice("info", "Or lift the limit", text)
+            st.code(command, language="shell", wrap_lines=True)
+    with choices.context.store.read() as db:
+        causes = letters.causes(db, choices.seen)
     if causes:
         with st.container():
-            _show_causes(context, dlq, seen, causes, order, rate)
-        _show_letters(context, dlq, seen, causes, order, rate)
+            _show_causes(choices, causes)
+        _show_letters(choices, causes)
 
 
 def _choose_dlq(dlqs: Sequence[Queue]) -> Queue:
@@ -84,9 +120,10 @@ def _choose_options(context: Context, dlq: Queue, known: Sequence[Queue]) -> tup
     with st.popover("Replay options"):
         to = st.selectbox("Send to", siblings, index=None, placeholder="Each letter's origin", key=f"to {dlq.id}")
         rate = st.number_input("Letters a second", MIN_RATE, value=None, step=10.0, placeholder="As configured")
+        trial = st.checkbox("Send a trial first, and watch it", value=True)
         st.caption("Also send letters that are")
         include = tuple(name for name, label in _INCLUDABLE.items() if st.checkbox(label, key=f"{name} {dlq.id}"))
-    return Order(to=to, include=include), rate
+    return Order(to=to, include=include, trial=trial), rate
 
 
 def _what_the_operator_has_seen(context: Context, dlq: Queue) -> Selection:
@@ -106,49 +143,24 @@ def _what_the_operator_has_seen(context: Context, dlq: Queue) -> Selection:
     return Selection(dlq.id, up_to=visit[dlq.id])
 
 
-def _show_whole_dlq(context: Context, dlq: Queue, seen: Selection, order: Order, rate: float | None) -> None:
-    replaying, capturing = st.columns(2)
-    with replaying.container(gap="xsmall"):
-        plan = plan_replay(context, dlq, seen, order, rate)
-        show_job_button(context, plan, f"Replay all {plan.letters:,}", "replay all", primary=True)
-    with capturing.container(gap="xsmall"):
-        if (plan := plan_capture(context, dlq)).letters:
-            show_job_button(context, plan, f"Capture {plan.letters:,}", "capture")
-    with st.container(gap="xsmall"):
-        if dlq.dlq.hazard and (command := hazards.policy_that_lifts_the_limit(dlq.key, dlq.facts)):
-            text = "This policy lets it be listed in place. It displaces the queue's present policy, so merge that in."
-            notice("info", "Or lift the limit", text)
-            st.code(command, language="shell", wrap_lines=True)
-
-
-def _show_causes(
-    context: Context, dlq: Queue, seen: Selection, causes: Sequence[Cause], order: Order, rate: float | None
-) -> None:
+def _show_causes(choices: _Choices, causes: Sequence[Cause]) -> None:
     st.subheader("Causes", anchor=False)
     for cause in causes[:SHOWN_CAUSES]:
         description, action = st.container(border=True).columns(2, vertical_alignment="center")
         with description.container(gap=None):
-            st.text(_cause_label(cause))
+            st.text(describe_cause(cause))
             st.caption(f"First {words.clock_time(cause.first_at)}, last {words.clock_time(cause.last_at)}")
         if len(causes) > 1:
             with action.container(gap="xsmall"):
-                plan = plan_replay(context, dlq, replace(seen, cause=cause.id), order, rate)
-                show_job_button(context, plan, f"Replay these {plan.letters:,}", f"replay {cause.id}")
+                choices.show_buttons(replace(choices.seen, cause=cause.id), "Replay these {:,}".format, cause.id)
     if len(causes) > SHOWN_CAUSES:
         st.caption(f"And {len(causes) - SHOWN_CAUSES} smaller ones, which the list below can be narrowed to.")
 
 
-def _cause_label(cause: Cause) -> str:
-    return (
-        f"{words.count(cause.letters, 'letter')} from {cause.origin or 'an unknown origin'}: {summarise(cause.reason)}"
-    )
-
-
-def _show_letters(
-    context: Context, dlq: Queue, seen: Selection, causes: Sequence[Cause], order: Order, rate: float | None
-) -> None:
+def _show_letters(choices: _Choices, causes: Sequence[Cause]) -> None:
+    context, dlq, seen = choices.context, choices.dlq, choices.seen
     st.subheader("Letters", anchor=False)
-    labels = {cause.id: _cause_label(cause) for cause in causes}
+    labels = {cause.id: describe_cause(cause) for cause in causes}
     with st.container(horizontal=True, vertical_alignment="center"):
         cause = st.selectbox(
             "Cause",
@@ -175,10 +187,9 @@ def _show_letters(
     ticked = _tick_letters(listed, previews)
     with st.container(gap="xsmall"):
         chosen = ticked or listed[:1]
-        plan = plan_replay(context, dlq, replace(seen, ids=tuple(letter.id for letter in chosen)), order, rate)
         label = f"Replay letter {chosen[0].id}" if len(chosen) == 1 else f"Replay the {len(chosen)} ticked"
-        show_job_button(context, plan, label, "replay ticked")
-    show_letter(context, dlq, chosen[-1])
+        choices.show_buttons(replace(seen, ids=tuple(letter.id for letter in chosen)), lambda _: label, "ticked")
+    show_letter(context, dlq, chosen[-1], choices.order)
 
 
 def _tick_letters(listed: Sequence[Letter], previews: dict[int, bytes]) -> list[Letter]:

@@ -7,6 +7,7 @@ import streamlit as st
 from queuewatch.context import Context
 from queuewatch.errors import QueuewatchError
 from queuewatch.web import navigation
+from queuewatch.web.audit_page import show_audit
 from queuewatch.web.jobs_page import show_jobs
 from queuewatch.web.letters_page import show_dead_letters
 from queuewatch.web.queue_page import show_queue
@@ -31,6 +32,7 @@ def show_site(context: Context) -> None:
         "queue": st.Page(partial(show_queue, context), title="Queue", url_path="queue", visibility="hidden"),
         "letters": st.Page(partial(show_dead_letters, context), title="Dead letters", url_path="letters"),
         "jobs": st.Page(partial(show_jobs, context), title="Jobs", url_path="jobs"),
+        "audit": st.Page(partial(show_audit, context), title="Audit log", url_path="audit"),
     }
     current = st.navigation(list(pages.values()), position="top")
     navigation.arrive(pages, current.url_path)

@@ -12,10 +12,11 @@ import streamlit as st
 
 from queuewatch import words
 from queuewatch.context import Context
-from queuewatch.store import alerts, queues
+from queuewatch.store import alerts, custody, queues
 from queuewatch.web import navigation
 
 REFRESH_S = 3
+OPERATOR = "dashboard"  # there is no sign-in, so no name
 Tone = Literal["error", "warning", "info", "ok"]
 Colour = Literal["red", "orange", "blue", "green"]
 _TONES: dict[Tone, tuple[Colour, str]] = {
@@ -54,6 +55,8 @@ def show_blind_spots(context: Context, brokers: Iterable[str]) -> None:
             channel: [waiting.error for waiting in alerts.undelivered(db, channel) if waiting.error]
             for channel in context.config.alerts.channels
         }
+    if custody.spare_bytes(context.store) <= 0:
+        notice("error", "Disk nearly full", f"No letters are read or captured until {context.store.path} has room.")
     for status in statuses:
         last = f" Last read {words.duration(now - status.read_at)} ago." if status.read_at else ""
         if status.error:

@@ -18,7 +18,7 @@ from tests.rig.watch import books, done
 def plan(context, **selection):
     with context.store.read() as db:
         [dlq] = [queue for queue in queues.of_brokers(db, context.brokers) if queue.role == "dlq"]
-    return plan_replay(context, dlq, Selection(**selection), Order(), rate=0)
+    return plan_replay(context, dlq, Selection(**selection), Order(trial=False), rate=0)
 
 
 def test_a_selection_is_sent_and_the_rest_stay(rabbit, watch, kind):
@@ -45,7 +45,7 @@ def test_case_7_two_operators_and_a_double_click_send_each_letter_once(rabbit, w
 
     with ThreadPoolExecutor(3) as pool:
         clicks = [(group, "first"), (group, "first"), (member, "second")]
-        ids = list(pool.map(lambda click: start_job(context, *click), clicks))
+        ids = list(pool.map(lambda click: start_job(context, *click, "tester"), clicks))
         list(pool.map(lambda job: run_job(context, job, threading.Event()), ids))
 
     jobs = watch.json("jobs")
@@ -65,7 +65,7 @@ def test_case_9_a_job_takes_exactly_what_the_operator_saw(rabbit, watch, mode):
     watch.collect()
 
     for operator, preview in enumerate(previews):
-        run_job(context, start_job(context, preview, str(operator)), threading.Event())
+        run_job(context, start_job(context, preview, str(operator), "tester"), threading.Event())
 
     assert rabbit.bodies("orders", 100) == numbered(100)
     watch.collect()
@@ -121,7 +121,7 @@ def test_a_full_target_that_would_evict_live_messages_is_refused_even_with_yes(r
     rabbit.settle()
 
     result = watch("replay", "--dlq", "orders.dlq", "--yes")
-    run_job(context, start_job(context, made_while_empty, "click"), threading.Event())
+    run_job(context, start_job(context, made_while_empty, "click", "tester"), threading.Event())
 
     assert result.status == 1 and "evict live messages" in result.err
     [job] = watch.json("jobs")
@@ -186,7 +186,7 @@ def test_a_job_keeps_to_its_rate_holds_nothing_while_paused_and_outlives_its_pro
     watch.collect()
 
     started = time.monotonic()
-    first = watch.spawn("replay", "--dlq", "orders.dlq", "--rate", 20, "--yes")
+    first = watch.spawn("replay", "--dlq", "orders.dlq", "--rate", 20, "--no-trial", "--yes")
     eventually(lambda: rabbit.depth("orders") >= 20)
     [paused] = watch.json("jobs", "pause", 1)
     assert paused["sent"] <= 20 * (time.monotonic() - started)

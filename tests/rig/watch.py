@@ -100,7 +100,7 @@ class Watch:
         return self.json("letters", *arguments)
 
     def replay(self, *arguments):
-        return self.json("replay", "--yes", "--rate", 0, *arguments)
+        return self.json("replay", "--yes", "--no-trial", "--rate", 0, *arguments)
 
     def sql(self, statement, *parameters):
         with closing(sqlite3.connect(self.store, timeout=30)) as db, db:

@@ -92,7 +92,7 @@ def test_a_chart_shows_missed_passes_as_a_gap():
 def test_only_letters_that_no_longer_wait_expire(store):
     arrival = intake.Arrival(Message(b"", b"x"), Marks(b"f", b"c", 1), Finding("cause", None, None, None))
     with store.write() as db:
-        copied, captured, gone, sent = intake.add(db, 1, [arrival] * 4, 0, captured=False, unique=False)
+        copied, captured, gone, sent = intake.add(db, 1, [arrival] * 4, 0, state="queued", removed=False, unique=False)
         intake.mark_captured(db, [captured], 0)
         intake.mark_gone(db, [gone], 0)
         db.execute(schema.letters.update().where(schema.letters.c.id == sent).values(state="sent", ended_at=0))

@@ -162,7 +162,7 @@ class RabbitReader:
     ) -> None:
         envelope = amqp.pack(_encoded(method.exchange), _encoded(method.routing_key), properties.raw)
         tag = method.delivery_tag or 0
-        self._arrived.append(Delivery(Message(envelope, body), tag))
+        self._arrived.append(Delivery(Message(envelope, body), tag, bool(method.redelivered)))
         self._arrived_bytes += len(body)
         self._held[tag] = None
         self._answers += 1

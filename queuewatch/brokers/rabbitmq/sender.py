@@ -50,7 +50,10 @@ class RabbitSender:
         batch: dict[int, Publication] = {}
         try:
             for position, letter in enumerate(letters):
-                resend = amqp.prepare_resend(letter.message, letter.origin)
+                home = letter.target == self._dlq
+                resend = (
+                    amqp.prepare_return(letter.message) if home else amqp.prepare_resend(letter.message, letter.origin)
+                )
                 route = self._route(resend, letter.target)
                 if isinstance(route, Outcome):
                     outcomes[position] = route
@@ -109,7 +112,7 @@ class RabbitSender:
             return Outcome("failed", f"{target} does not exist")
         topology, dead_letter_route, route_known = self._destinations[target]
         nowhere = route_known and not second_failure(resend.routing_key, topology, dead_letter_route).queues
-        if nowhere and not self._order.accepts("second-failure"):
+        if nowhere and target != self._dlq and not self._order.accepts("second-failure"):
             return Outcome(
                 "failed", f"{target} has no dead-letter route for its routing key, so a second failure would lose it"
             )

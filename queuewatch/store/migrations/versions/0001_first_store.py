@@ -24,6 +24,19 @@ def upgrade() -> None:
     )
     op.create_index("alerts_open", "alerts", ["key"], unique=True, sqlite_where=sa.text("resolved_at IS NULL"))
     op.create_table(
+        "audit",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("who", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("why", sa.Text()),
+        sa.Column("counts", sa.Text(), nullable=False),
+        sa.Column("job_id", sa.Integer()),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("audit_by_time", "audit", ["at"])
+    op.create_table(
         "brokers",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("facts", sa.Text(), nullable=False),
@@ -34,11 +47,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "edits",
+        sa.Column("job_id", sa.Integer(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("job_id"),
+    )
+    op.create_table(
         "job_items",
         sa.Column("job_id", sa.Integer(), nullable=False),
         sa.Column("letter_id", sa.Integer(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text()),
+        sa.Column("at", sa.Double()),
         sa.Column("came_back_as", sa.Integer()),
         sa.PrimaryKeyConstraint("job_id", "letter_id"),
         sqlite_with_rowid=False,
@@ -60,6 +80,8 @@ def upgrade() -> None:
         sa.Column("ended_at", sa.Double()),
         sa.Column("reason", sa.Text()),
         sa.Column("notes", sa.Text(), nullable=False),
+        sa.Column("progress", sa.Text(), nullable=False),
+        sa.Column("came_back", sa.Integer(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("token", name="jobs_by_token"),
         sqlite_autoincrement=True,

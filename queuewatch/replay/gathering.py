@@ -1,17 +1,16 @@
-"""A replay: first the letters that the store holds, then passes over the DLQ for the rest."""
+"""Fetches a job's letters for it: first those that the store holds, then, pass by pass, those in the DLQ."""
 
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 from queuewatch.collectors.dlq_pass import BATCH, DlqPass
 from queuewatch.collectors.recogniser import Held
 from queuewatch.errors import NotFound
-from queuewatch.model import WAITING, Letter, Outcome, Selection
+from queuewatch.model import WAITING, Letter, Message, Outcome, Selection
 from queuewatch.replay.control import find_job
-from queuewatch.replay.dispatch import Dispatch
-from queuewatch.replay.gate import Gate
+from queuewatch.replay.pace import Pace
 from queuewatch.replay.plan import rules_for
 from queuewatch.replay.shift import Shift
 from queuewatch.store import Db, eligibility, jobs, journal, letters
@@ -21,44 +20,48 @@ GONE = Outcome("not_found", "it is no longer in the DLQ")
 OUT_OF_REACH = Outcome("not_found", "it is hidden behind other letters; capture the DLQ to reach it")
 
 
-def replay(shift: Shift) -> None:
-    gate = Gate(shift)
-    gate.open()
-    with closing(shift.broker.sender(shift.dlq.key, shift.job)) as sender:
-        _Replay(shift, Dispatch(shift, gate, sender)).run()
+class Source(NamedTuple):
+    """Where letters that are still in the DLQ must be removed from once they are dealt with."""
+
+    reading: DlqPass
+    held: Mapping[int, Held]
 
 
-class _Replay:
-    def __init__(self, shift: Shift, dispatch: Dispatch) -> None:
-        self._shift, self._dispatch = shift, dispatch
+Handler = Callable[[Sequence[Letter], Mapping[int, Message], Source | None], None]
+
+
+class Gathering:
+    def __init__(
+        self, shift: Shift, pace: Pace, handle: Handler, on_left_out: Callable[[], None] = lambda: None
+    ) -> None:
+        self._shift, self._pace, self._handle, self._on_left_out = shift, pace, handle, on_left_out
         self._wanted = 0  # from the DLQ
 
     def run(self) -> None:
-        waited = False
+        shift, waited = self._shift, False
         while True:
-            self._send_from_store()
-            with self._shift.context.store.read() as db:
-                self._shift.confirm_running(db)
-                self._wanted = len(journal.pending_in_dlq(db, self._shift.job.id)) + self._unread
-                captured_meanwhile = journal.pending_in_store(db, self._shift.job.id, 0, 1)
-            if captured_meanwhile:
-                continue
-            if not self._wanted:
+            with shift.context.store.read() as db:
+                shift.confirm_running(db)
+                in_store = journal.pending_in_store(db, shift.job.id, 0, 1)
+                self._wanted = 0 if in_store else journal.count_pending(db, shift.job.id) + self._unread
+            if not (in_store or self._wanted):
                 return
-            verdict = self._pass_over_dlq()
-            if verdict and not waited and self._shift.await_hidden_letters():
+            if not self._pace.room:
+                self._pace.review()
+            elif in_store:
+                self._take_from_store()
+            elif verdict := self._pass_over_dlq():
+                if waited or not shift.await_hidden_letters():
+                    self._give_up(verdict)
                 waited = True
-            elif verdict:
-                self._give_up(verdict)
 
     @property
     def _unread(self) -> int:
         return self._shift.job.unread if self._shift.job.unread_outcome == "pending" else 0
 
-    def _send_from_store(self) -> None:
+    def _take_from_store(self) -> None:
         shift, after = self._shift, 0
-        while True:
-            limit = self._dispatch.await_turn()
+        while limit := self._pace.await_turn():
             with shift.context.store.read() as db:
                 batch = _within_bytes(journal.pending_in_store(db, shift.job.id, after, limit))
                 messages = letters.contents(db, [letter.id for letter in batch])
@@ -70,8 +73,8 @@ class _Replay:
             }
             if vanished:
                 with shift.write() as db:
-                    journal.settle(db, shift.job.id, list(vanished), GONE, time.time())
-            self._dispatch.send([letter for letter in batch if letter.id not in vanished], messages)
+                    journal.settle(db, shift.job, list(vanished), GONE, time.time())
+            self._handle([letter for letter in batch if letter.id not in vanished], messages, None)
 
     def _pass_over_dlq(self) -> Outcome | None:
         """Returns what to say of the letters that it did not meet, or None if another pass may."""
@@ -79,14 +82,16 @@ class _Replay:
         try:
             with shift.reading() as reading:
                 capture = shift.release_is_harmful or shift.mode == "capture"
-                while self._wanted > 0:
+                while self._wanted > 0 and self._pace.room:
                     if reading.overdue:
                         return None if self._wanted < wanted_at_start else OUT_OF_REACH
                     if reading.held > shift.context.config.copying.max_letters:
                         return OUT_OF_REACH
                     shift.checkpoint()
                     # No more than is needed, but in growing steps while searching.
-                    if not self._take(reading, min(BATCH, max(self._wanted, reading.held)), capture):
+                    if not self._take(
+                        reading, min(BATCH, max(min(self._wanted, self._pace.room), reading.held)), capture
+                    ):
                         return GONE if reading.reader.whole else OUT_OF_REACH
         except NotFound:
             return GONE
@@ -105,12 +110,12 @@ class _Replay:
         passed_over = [letter_id for letter_id in adopted if letter_id not in pending]
         self._wanted -= len(passed_over)
         if passed_over:
-            self._dispatch.recall_stopped_groups()
+            self._on_left_out()
         if capture:
             reading.remove(batch)
         else:
             reading.remove_leftovers(batch)
-        self._send_held(reading, [pending[letter_id] for letter_id in held if letter_id in pending], held, capture)
+        self._hand_over(reading, [pending[letter_id] for letter_id in held if letter_id in pending], held, capture)
         return True
 
     def _adopt(self, db: Db, ids: list[int]) -> list[int]:
@@ -119,24 +124,23 @@ class _Replay:
         shift.job = find_job(db, shift.job.id)
         adopted = journal.adoptable(db, shift.job, ids) if self._unread else []
         if adopted:
-            rules = rules_for(shift.context.config, shift.job.order, shift.job.created_at)
+            rules = rules_for(shift.context.config, shift.job.kind, shift.job.order, shift.job.created_at)
             eligibility.freeze(db, shift.job.id, Selection(ids=tuple(adopted)), rules)
             jobs.change(db, shift.job.id, unread=shift.job.unread - len(adopted))
         return adopted
 
-    def _send_held(self, reading: DlqPass, chosen: list[Letter], held: dict[int, Held], captured: bool) -> None:
+    def _hand_over(self, reading: DlqPass, chosen: list[Letter], held: dict[int, Held], captured: bool) -> None:
         messages = {letter.id: held[letter.id].delivery.message for letter in chosen}
-        while chosen and not reading.overdue:
-            limit = self._dispatch.await_turn()
+        while chosen and not reading.overdue and (limit := self._pace.await_turn(reading.held)):
             batch, chosen = chosen[:limit], chosen[limit:]
-            self._dispatch.send(batch, messages, reading, None if captured else held)
+            self._handle(batch, messages, None if captured else Source(reading, held))
             self._wanted -= len(batch)
 
     def _give_up(self, verdict: Outcome) -> None:
         shift = self._shift
         with shift.write() as db:
             shift.confirm_running(db)
-            journal.settle(db, shift.job.id, journal.pending_in_dlq(db, shift.job.id), verdict, time.time())
+            journal.settle(db, shift.job, journal.pending_in_dlq(db, shift.job.id), verdict, time.time())
             if self._unread:
                 reason = f"Not found: {shift.job.unread:,} of the letters that could not be listed; {verdict.reason}."
                 jobs.change(db, shift.job.id, unread_outcome="not_found", reason=reason)

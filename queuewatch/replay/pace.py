@@ -1,0 +1,57 @@
+"""Keeps a job to its rate, and tells pages and the terminal how it is getting on."""
+
+import time
+from dataclasses import replace
+
+from queuewatch.collectors.dlq_pass import BATCH
+from queuewatch.replay.shift import Shift
+from queuewatch.store import Db, jobs
+
+BATCHES_A_SECOND = 10
+SPEED_WINDOW_S = 2
+
+
+class Pace:
+    def __init__(self, shift: Shift) -> None:
+        self._shift = shift
+        self._next_at = 0.0
+        self._window = (time.monotonic(), 0)  # its start, and the letters since
+
+    @property
+    def rate(self) -> float:
+        return self._shift.job.order.rate
+
+    @property
+    def room(self) -> int:
+        """The most letters that may go in one batch, whatever the rate. 0 asks for a review."""
+        return BATCH
+
+    def review(self) -> None:
+        """Called while the job holds nothing on the broker, so it may take long, or pause the job."""
+
+    def await_turn(self, held: int = 0) -> int:
+        """How many letters may go now. On 0, release what is held and call `review`."""
+        self._shift.sleep(self._next_at - time.monotonic())
+        self._look_around(held)
+        return min(self.room, max(1, int(self.rate / BATCHES_A_SECOND))) if self.rate else self.room
+
+    def note_sent(self, db: Db, sent: dict[str, int], started_at: float) -> None:
+        """`sent` counts the letters of each target."""
+        letters, now = sum(sent.values()), time.monotonic()
+        if self.rate:
+            self._next_at = max(self._next_at, started_at - 1 / BATCHES_A_SECOND) + letters / self.rate
+        since, earlier = self._window
+        self._window = (since, earlier + letters)
+        if now - since >= SPEED_WINDOW_S:
+            self._window = (now, 0)
+            self.report(db, speed=(earlier + letters) / (now - since))
+        if letters and not self._shift.job.progress.has_sent:
+            self.report(db, has_sent=True)
+
+    def report(self, db: Db, **changes: object) -> None:
+        progress = replace(self._shift.job.progress, **changes)  # type: ignore[arg-type]
+        jobs.change(db, self._shift.job.id, progress=progress)
+        self._shift.job = replace(self._shift.job, progress=progress)
+
+    def _look_around(self, held: int) -> None:
+        """A plain pace has nothing to look for."""

@@ -1,0 +1,45 @@
+"""Who did what, when and why. Entries are never expired, and hold no message content."""
+
+import time
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from queuewatch.store.database import Db
+from queuewatch.store.schema import audit
+
+ITSELF = "queuewatch"
+MERGED_WITHIN_S = 3600
+
+
+class Entry(NamedTuple):
+    at: float
+    who: str
+    action: str
+    subject: str
+    why: str | None
+    counts: dict[str, int]
+    job_id: int | None
+
+
+def record(
+    db: Db, who: str, action: str, subject: str, why: str | None = None, job_id: int | None = None, **counts: int
+) -> None:
+    db.execute(audit.insert().values(Entry(time.time(), who, action, subject, why, counts, job_id)._asdict()))
+
+
+def add_to_running_count(db: Db, action: str, subject: str, why: str, letters: int) -> None:
+    """For what Queuewatch does by itself all day: one entry an hour."""
+    same = (audit.c.who == ITSELF, audit.c.action == action, audit.c.subject == subject, audit.c.job_id.is_(None))
+    recent = sa.select(audit.c.id, audit.c.counts).where(audit.c.at > time.time() - MERGED_WITHIN_S, *same)
+    if row := db.execute(recent).first():
+        db.execute(
+            audit.update().where(audit.c.id == row.id).values(counts={"letters": row.counts["letters"] + letters})
+        )
+    else:
+        record(db, ITSELF, action, subject, why, letters=letters)
+
+
+def newest(db: Db, limit: int) -> list[Entry]:
+    statement = sa.select(*(audit.c[name] for name in Entry._fields)).order_by(audit.c.id.desc()).limit(limit)
+    return [Entry(*row) for row in db.execute(statement)]

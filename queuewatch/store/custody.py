@@ -1,0 +1,64 @@
+"""What holding the only copy of a letter demands of the store's file: room, a lasting place, and backups."""
+
+import shutil
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import psutil
+import sqlalchemy as sa
+
+from queuewatch.errors import StoreError, UsageError
+from queuewatch.store import schema
+from queuewatch.store.database import Store
+
+RESERVE_BYTES = 256_000_000
+RESERVE_SHARE = 0.1  # of a small volume
+_FLEETING_FILE_SYSTEMS = {"tmpfs": "in memory", "ramfs": "in memory", "overlay": "in a container's own layer"}
+
+
+def spare_bytes(store: Store) -> int:
+    """What letters may still take. The reserve is for history, journals and alerts, which must go on."""
+    usage = shutil.disk_usage(store.path.parent)
+    return usage.free - min(RESERVE_BYTES, int(usage.total * RESERVE_SHARE))
+
+
+def why_temporary(path: Path) -> str | None:
+    path = path.resolve()
+    for folder in {Path(tempfile.gettempdir()).resolve(), Path("/tmp"), Path("/var/tmp")}:
+        if path.is_relative_to(folder):
+            return f"the store is under {folder}, which the system may clear"
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
+    innermost = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    place = _FLEETING_FILE_SYSTEMS.get(innermost.fstype) if innermost else None
+    return place and f"the store is {place}, and would not outlast a restart"
+
+
+def back_up(store: Store, destination: Path) -> None:
+    """A consistent copy, made beside a running Queuewatch. It appears under its name only once complete."""
+    if destination.exists():
+        raise UsageError(f"{destination} exists already; choose another name")
+    try:
+        with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".queuewatch-backup-") as folder:
+            partial = Path(folder, "backup.db")
+            partial.touch(0o600)
+            with store.read() as db, closing(sqlite3.connect(partial)) as copy:
+                source = db.connection.driver_connection
+                assert source is not None
+                source.backup(copy)
+            _put_to_rest(partial)
+            partial.replace(destination)
+    except (OSError, sqlite3.Error) as error:
+        raise StoreError(
+            f"cannot write the backup {destination}: {getattr(error, 'strerror', None) or error}"
+        ) from None
+
+
+def _put_to_rest(path: Path) -> None:
+    """A restored job must not carry on by itself: the original has since sent more than the backup knows."""
+    reason = "This store is a backup, so more letters may have been sent than it shows. Check before you resume."
+    with closing(Store(path)) as copy, copy.write() as db:
+        db.execute(schema.leases.delete())
+        active = schema.jobs.c.state.in_(("queued", "running"))
+        db.execute(sa.update(schema.jobs).where(active).values(state="paused", reason=reason))

@@ -1,0 +1,138 @@
+"""Exports letters to a JSON Lines file, and imports them as captured letters."""
+
+import codecs
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from queuewatch.collectors.recogniser import surroundings
+from queuewatch.context import Context
+from queuewatch.errors import DiskNearlyFull, StoreError, UsageError
+from queuewatch.letters.causes import file_under, find_cause, is_reason
+from queuewatch.letters.lines import Parsed, from_line, to_line
+from queuewatch.letters.reading import read_marks
+from queuewatch.model import Queue, QueueKey, Selection
+from queuewatch.store import audit, custody, intake, letters, queues
+from queuewatch.store.intake import Arrival
+
+MAX_LINE_BYTES = 200_000_000  # RabbitMQ 3's largest default message, in base64
+BATCH = 1000
+BATCH_BYTES = 16_000_000
+
+
+class Imported(NamedTuple):
+    added: int
+    already_there: int
+
+
+def export_letters(context: Context, dlq: Queue, selection: Selection, file: Path, who: str) -> int:
+    try:
+        descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    except OSError as error:
+        raise UsageError(f"cannot create {file}: {error.strerror}") from None
+    written = 0
+    try:
+        with os.fdopen(descriptor, "wb") as stream, context.store.read() as db:
+            for letter, message in letters.with_contents(db, selection):
+                stream.write(to_line(dlq, letter, message))
+                written += 1
+        with context.store.write() as db:
+            audit.record(db, who, "export", f"{dlq.key.name} on {dlq.key.place} to {file.absolute()}", letters=written)
+    except BaseException as error:
+        file.unlink()  # a part must not pass for the whole
+        if isinstance(error, OSError):
+            raise StoreError(f"cannot write {file}: {error.strerror}") from None
+        raise
+    return written
+
+
+def import_letters(context: Context, file: Path, into: Queue | None, who: str) -> Imported:
+    """The whole file is checked first. Letters that already wait are skipped, so importing twice adds nothing."""
+    importer = _Importer(context, into)
+    try:
+        with file.open("rb") as stream:
+            if not stream.seekable():
+                raise UsageError(f"{file}: expected a file, since it is read twice")
+            size = sum(len(message.envelope) + len(message.body) for _, (_, message) in importer.read(stream, file))
+            if size > custody.spare_bytes(context.store):
+                raise DiskNearlyFull(f"the store's disk has no room for the {size:,} bytes of letters in {file}")
+            stream.seek(0)
+            for dlq, parsed in importer.read(stream, file):
+                importer.add(dlq, parsed)
+            importer.flush()
+    except OSError as error:
+        raise UsageError(f"cannot read {file}: {error.strerror}") from None
+    finally:
+        if importer.added:
+            with context.store.write() as db:
+                audit.record(db, who, "import", str(file.absolute()), letters=importer.added, skipped=importer.skipped)
+    return Imported(importer.added, importer.skipped)
+
+
+class _Importer:
+    def __init__(self, context: Context, into: Queue | None) -> None:
+        self._context, self._into = context, into
+        with context.store.read() as db:
+            known = queues.of_brokers(db, context.brokers)
+        self._dlqs = {queue.key: queue for queue in known if queue.role == "dlq"}
+        self._around = {
+            dlq.id: surroundings(context.config, dlq, [queue for queue in known if queue.key.broker == dlq.key.broker])
+            for dlq in ([into] if into else self._dlqs.values())
+        }
+        self._present: dict[int, tuple[Counter[bytes], Counter[bytes]]] = {}
+        self._batch: list[tuple[int, Arrival]] = []
+        self._batch_bytes = self.added = self.skipped = 0
+
+    def read(self, stream: BinaryIO, file: Path) -> Iterator[tuple[Queue, Parsed]]:
+        for number, text in enumerate(iter(partial(stream.readline, MAX_LINE_BYTES + 1), b""), start=1):
+            try:
+                if len(text) > MAX_LINE_BYTES:
+                    raise ValueError(f"expected a line of at most {MAX_LINE_BYTES:,} bytes")
+                if text := text.removeprefix(codecs.BOM_UTF8).strip():
+                    parsed = from_line(text)
+                    yield self._dlq_for(parsed), parsed
+            except ValueError as error:
+                raise UsageError(f"{file}, line {number}: {error}. Nothing was imported.") from None
+
+    def add(self, dlq: Queue, parsed: Parsed) -> None:
+        line, message = parsed
+        marks = read_marks(dlq.facts, message)
+        if dlq.id not in self._present:
+            with self._context.store.read() as db:
+                self._present[dlq.id] = intake.fingerprints(db, dlq.id)
+        waiting, handled = self._present[dlq.id]
+        if waiting[marks.fingerprint] > 0:
+            waiting[marks.fingerprint] -= 1
+            self.skipped += 1
+            return
+        finding = find_cause(marks.deaths, self._around[dlq.id])
+        # A file is no more to be trusted than a header.
+        if finding.origin is None and line.origin in dlq.pairing.origins and is_reason(line.reason):
+            finding = file_under(dlq.key, line.origin, line.reason, finding.attempts)
+        marks = marks._replace(failed_at=line.failed_at.timestamp() if line.failed_at else marks.failed_at)
+        doubt = "duplicate" if handled[marks.fingerprint] else line.doubt
+        self._batch.append((dlq.id, Arrival(message, marks, finding, doubt, replays=line.replays)))
+        self._batch_bytes += len(message.body)
+        if len(self._batch) >= BATCH or self._batch_bytes >= BATCH_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        with self._context.store.write() as db:
+            for dlq_id in dict.fromkeys(dlq_id for dlq_id, _ in self._batch):
+                arrivals = [arrival for its_dlq, arrival in self._batch if its_dlq == dlq_id]
+                intake.add(db, dlq_id, arrivals, time.time(), state="captured", removed=False, unique=False)
+        self.added += len(self._batch)
+        self._batch, self._batch_bytes = [], 0
+
+    def _dlq_for(self, parsed: Parsed) -> Queue:
+        line = parsed.line
+        dlq = self._into or self._dlqs.get(QueueKey(line.broker, line.vhost or "", line.dlq))
+        if dlq is None:
+            raise ValueError(f"no DLQ {line.dlq} is known on {line.broker}; name one with --dlq")
+        if dlq.facts.on_sqs != (line.sqs is not None):
+            raise ValueError(f"it is a letter from {'SQS' if line.sqs else 'RabbitMQ'}, and {dlq.key.name} is not")
+        return dlq

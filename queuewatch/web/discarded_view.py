@@ -1,0 +1,31 @@
+"""A DLQ's discarded letters, while they can still be restored."""
+
+import streamlit as st
+
+from queuewatch import words
+from queuewatch.context import Context
+from queuewatch.letters.causes import describe_cause
+from queuewatch.model import Queue, Selection
+from queuewatch.replay.control import restore_letters
+from queuewatch.store import letters
+from queuewatch.store.retention import KEPT_S
+from queuewatch.web import navigation
+from queuewatch.web.widgets import OPERATOR
+
+
+def show_discarded(context: Context, dlq: Queue) -> None:
+    with context.store.read() as db:
+        causes = letters.causes(db, Selection(dlq.id, states=("discarded",)))
+    if not causes:
+        return
+
+    def restore(cause: str) -> None:
+        restore_letters(context.store, dlq, Selection(dlq.id, cause), OPERATOR)
+        navigation.visit().pop(dlq.id, None)
+
+    st.subheader("Discarded", anchor=False)
+    st.caption(f"Each is kept for {words.duration(KEPT_S)}. A restored letter waits again, as a captured one.")
+    for cause in causes:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.button(f"Restore {cause.letters:,}", key=f"restore {cause.id}", on_click=restore, args=(cause.id,))
+            st.text(describe_cause(cause))
