@@ -65,7 +65,7 @@ class QueueFacts:
     max_length: int | None = None
     max_bytes: int | None = None
     overflow: str = "drop-head"
-    policy: Literal["known", "awaited", "hidden"] = "known"  # it may hold any of the limits
+    policy_known: bool = True  # it may hold any of the limits
     max_message_bytes: int | None = None
     visibility_s: float | None = None
     problem: str | None = None  # why figures are missing
@@ -128,6 +128,8 @@ class Pairing:
     origins: tuple[str, ...] = ()
     consumed: bool = False  # someone other than Queuewatch has been seen consuming from it
     doubt: str | None = None  # why a dead-letter target is not taken for a DLQ
+    declared: bool = False  # the role is from the configuration
+    visited: int = 0  # passes in a row on which a DLQ had a consumer
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,7 +151,9 @@ class DlqState:
     deliveries: int = 0  # of the most delivered letter
     fruitless_reads: int = 0  # passes in a row that received without storing
     unsettled_since: float | None = None
+    may_hold: bool = False  # a pass is under way, or ended without releasing
     removed: int = 0  # by us, ever
+    removed_at: float = 0
     origin_basis: str = ""
 
 
@@ -206,6 +210,7 @@ class Step(NamedTuple):
     depth: int
     in_flight: int
     counters: Counters
+    unexplained: int = 0  # published, yet neither waiting nor known to have left
 
 
 class Trail(NamedTuple):

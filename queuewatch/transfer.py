@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from queuewatch.brokers.protocol import BATCH_BYTES
 from queuewatch.collectors.recogniser import surroundings
 from queuewatch.context import Context
 from queuewatch.errors import DiskNearlyFull, StoreError, UsageError
@@ -21,7 +22,6 @@ from queuewatch.store.intake import Arrival
 
 MAX_LINE_BYTES = 200_000_000  # RabbitMQ 3's largest default message, in base64
 BATCH = 1000
-BATCH_BYTES = 16_000_000
 
 
 class Imported(NamedTuple):

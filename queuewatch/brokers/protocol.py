@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol, runtime_checkable
 from queuewatch.errors import BrokerError
 from queuewatch.model import BrokerFacts, CloudWatchReading, Job, Message, Outcome, QueueFacts, QueueKey
 
+BATCH_BYTES = 16_000_000  # of bodies in memory at once, give or take one message
+
 
 class Delivery(NamedTuple):
     message: Message
@@ -35,6 +37,10 @@ class DlqReader(Protocol):
     @property
     def whole(self) -> bool:
         """The pass reached the end, and nothing can have been hidden from it."""
+
+    @property
+    def overdrawn(self) -> bool:
+        """The broker has delivered more than fitted into one batch. Where releasing harms, store it all first."""
 
     def receive(self, limit: int) -> list[Delivery]:
         """At most `limit` more messages; none at the end."""

@@ -21,6 +21,7 @@ from queuewatch.store import intake, leases, letters, queues, tallies
 CAPTURE_TURN_S = 30  # then the broker's other DLQs get their turn
 LETTERS_PER_IDLE_S = 100  # after copying 6,000 letters, wait a minute
 RECHECK_S = 60
+SQS_PER_REQUEST = 10
 
 
 def collect_contents(context: Context, broker: str, stop: threading.Event, *, at_once: bool = False) -> list[str]:
@@ -29,6 +30,10 @@ def collect_contents(context: Context, broker: str, stop: threading.Event, *, at
         neighbours = queues.of_brokers(db, [broker])
         unreadable = queues.broker_status(db, broker).error is not None
     problems = []
+    for mistaken in (queue for queue in neighbours if queue.role != "dlq" and queue.copied):
+        with context.store.write() as db:
+            intake.mark_gone(db, [known.id for known in intake.in_dlq(db, mistaken.id)], time.time())
+            queues.change_dlq(db, mistaken.id, read_depth=None)
     for dlq in (queue for queue in neighbours if queue.role == "dlq"):
         _refile(context, dlq, neighbours)
         if stop.is_set() or unreadable or dlq.missing_since or not (at_once or _is_due(context, dlq, time.time())):
@@ -100,7 +105,9 @@ def read_dlq(
     if mode == "capture":
         deadline = time.monotonic() + turn_s
         with open_pass(context, dlq, lease) as reading:
-            while not stop.is_set() and time.monotonic() < deadline and (deliveries := reading.receive()):
+            while reading.reader.overdrawn or not (stop.is_set() or time.monotonic() > deadline):
+                if not (deliveries := reading.receive()):
+                    break
                 reading.capture(deliveries)
     elif _changed(context, dlq, dlq.facts.depth):
         _copy(context, dlq, lease, stop, allowance)
@@ -112,7 +119,8 @@ def _copy(context: Context, dlq: Queue, lease: leases.Lease, stop: threading.Eve
     bound, size = context.config.copying, 0
     with open_pass(context, dlq, lease, ahead=bound.max_letters) as reading:
         while not stop.is_set() and _within_bounds(context, reading, size, allowance):
-            deliveries = reading.receive(min(BATCH, bound.max_letters - reading.held))
+            affordable = BATCH if allowance is None else (allowance // 2 - reading.reader.requests) * SQS_PER_REQUEST
+            deliveries = reading.receive(min(BATCH, bound.max_letters - reading.held, max(1, affordable)))
             if not deliveries:
                 break
             with context.store.write() as db:

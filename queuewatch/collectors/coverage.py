@@ -5,7 +5,7 @@ from queuewatch.model import Queue
 
 
 def unread(dlq: Queue) -> int:
-    return 0 if dlq.deleted else max(0, (dlq.facts.depth or 0) - dlq.copied)
+    return 0 if dlq.deleted or dlq.role != "dlq" else max(0, (dlq.facts.depth or 0) - dlq.copied)
 
 
 def will_be_read(dlq: Queue) -> bool:

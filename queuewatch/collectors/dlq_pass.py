@@ -14,7 +14,7 @@ from queuewatch.collectors import hazards
 from queuewatch.collectors.recogniser import Held, Recogniser
 from queuewatch.context import Context
 from queuewatch.errors import BrokerError, DiskNearlyFull, StoreError
-from queuewatch.model import Job, Queue
+from queuewatch.model import DlqState, Job, Queue, QueueFacts
 from queuewatch.store import Db, audit, custody, intake, letters, queues
 from queuewatch.store.leases import Lease
 
@@ -33,12 +33,26 @@ def look(context: Context, dlq: Queue) -> Queue:
     facts = context.brokers[dlq.key.broker].inspect(dlq.key)
     with context.store.write() as db:
         now, state = time.time(), queues.dlq_state(db, dlq.id)
-        if not facts.on_sqs and now - state.read_at < facts.stats_lag_s:  # the statistics still show what we held
-            facts = replace(facts, in_flight=0)
         if facts.ready is not None:
-            live = {"ready": facts.ready, "in_flight": facts.in_flight or 0, "consumers": facts.consumers}
+            ready, in_flight, may_hold = _believed(facts, state, now)
+            facts = facts if facts.on_sqs else replace(facts, in_flight=in_flight)
+            live = {"ready": ready, "in_flight": in_flight, "consumers": facts.consumers, "may_hold": may_hold}
             queues.change_dlq(db, dlq.id, live_at=now, **live)
         return replace(dlq, facts=facts, dlq=queues.dlq_state(db, dlq.id))
+
+
+def _believed(facts: QueueFacts, state: DlqState, now: float) -> tuple[int, int, bool]:
+    """Ready, in flight, and whether a pass that broke off may still hold some. Lagging figures yield to our own."""
+    ready, in_flight = facts.ready or 0, facts.in_flight or 0
+    if facts.on_sqs:
+        if now - state.removed_at < facts.stats_lag_s:  # only a receive can prove that there is more
+            return min(ready, state.ready), min(in_flight, state.in_flight), False
+        return ready, in_flight, False
+    lagging, unaccounted = now - state.read_at < facts.stats_lag_s, state.ready + state.in_flight - ready
+    # After a cut, the broker holds what we had received until it misses our heartbeat.
+    if state.may_hold and unaccounted > 0 and (lagging or in_flight):
+        return ready, unaccounted, True
+    return ready, 0 if lagging else in_flight, False
 
 
 @contextmanager
@@ -78,6 +92,7 @@ class DlqPass:
         self._held: dict[int, int] = {}  # a delivery's handle, and how often that message has been delivered
         self._last_removal_at: float | None = None
         self._removal_owed = False
+        self._inherited_hold = dlq.dlq.may_hold
         with context.store.write() as db:
             lease.renew(db)
             state = queues.dlq_state(db, dlq.id)
@@ -85,7 +100,9 @@ class DlqPass:
                 intake.mark_unsettled(db, dlq.id, state.unsettled_since)
             # Counted beforehand, so that a pass that is killed counts too.
             spent = {"deliveries": state.deliveries + 1, "fruitless_reads": state.fruitless_reads + 1}
-            queues.change_dlq(db, dlq.id, unsettled_since=None, read_depth=None, **spent, **self._times())
+            queues.change_dlq(
+                db, dlq.id, unsettled_since=None, read_depth=None, may_hold=True, **spent, **self._times()
+            )
             self._recogniser = Recogniser(db, context.config, dlq, job)
 
     @property
@@ -97,6 +114,8 @@ class DlqPass:
         return time.monotonic() > self._deadline
 
     def receive(self, limit: int = BATCH) -> list[Delivery]:
+        if self.reader.overdrawn:  # it has been delivered, so the reserve must take it
+            return self.reader.receive(limit)
         return self.reader.receive(min(limit, _letters_that_fit(self._context, self.dlq)))
 
     def record(self, db: Db, deliveries: Sequence[Delivery], *, capture: bool = False) -> list[Held]:
@@ -118,11 +137,15 @@ class DlqPass:
             self.dlq.id,
             ready=max(0, state.ready - count),
             removed=state.removed + count,
+            removed_at=now,
             fruitless_reads=0,
             unsettled_since=self._last_removal_at or now,  # the previous batch's acknowledgements may be in transit
             **self._times(),
         )
-        self._last_removal_at, self._removal_owed = now, True
+        self._removal_owed = True
+        if not self.reader.overdrawn:  # until then the reader puts its acknowledgements off
+            self._last_removal_at = now
+        self._last_removal_at = self._last_removal_at or now
 
     def remove(self, batch: Sequence[Held]) -> None:
         self.reader.remove([held.delivery for held in batch])
@@ -147,10 +170,10 @@ class DlqPass:
         try:
             self.reader.close()
         except BrokerError:
-            self._note_broken_off(BROKER_FORGETS_S)
+            self._note_broken_off(BROKER_FORGETS_S, released=False)
             raise
         if error is not None:
-            self._note_broken_off(0 if self._removal_owed else None)
+            self._note_broken_off(0 if self._removal_owed else None, released=True)
             return
         with self._context.store.write() as db:
             self._lease.renew(db)
@@ -178,15 +201,16 @@ class DlqPass:
                 fruitless_reads=0,
                 unsettled_since=None,
                 error=None,
+                may_hold=self._inherited_hold,
                 **self._times(),
             )
 
-    def _note_broken_off(self, look_back_s: float | None) -> None:
+    def _note_broken_off(self, look_back_s: float | None, *, released: bool) -> None:
         """None means that every removal reached the broker all the same."""
         with self._context.store.write() as db:
             self._lease.renew(db)
             state = queues.dlq_state(db, self.dlq.id)
-            changes: dict[str, object] = dict(self._times())
+            changes: dict[str, object] = {"may_hold": self._inherited_hold or not released, **self._times()}
             if state.unsettled_since is not None:
                 changes["unsettled_since"] = None if look_back_s is None else state.unsettled_since - look_back_s
             queues.change_dlq(db, self.dlq.id, **changes)

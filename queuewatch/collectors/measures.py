@@ -5,6 +5,7 @@ the age follows from counting: when n messages have left, the oldest is the (n+1
 """
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from queuewatch.model import Age, CloudWatchReading, Counters, Flow, QueueFacts, Step, Trail
@@ -28,8 +29,10 @@ def advance(trail: Trail, facts: QueueFacts, now: float, removed: int | None = N
     """`removed` is given for a DLQ: what we have taken from it. Its counters mostly show our own reads."""
     depth = facts.depth
     counters = Counters(finished=removed) if removed is not None else facts.counters
-    if depth is None or (trail.steps and now <= trail.steps[-1].t):
+    if depth is None:
         return trail
+    if trail.steps and now <= trail.steps[-1].t:  # the clock was set back
+        trail = Trail()
     empty_at = now if depth == 0 else trail.empty_at
     if counters is None:
         return Trail(empty_at=empty_at)
@@ -37,9 +40,14 @@ def advance(trail: Trail, facts: QueueFacts, now: float, removed: int | None = N
     step = Step(now, 0, depth, facts.in_flight or 0, counters)
     if last is None or any(new < old for new, old in zip(counters, last.counters, strict=True)):
         return Trail((step,), ((now, depth),), now if last else 0, empty_at, facts.head_timestamp)
-    departed = last.departed + _departures(last, step, facts)
+    counted = _departures(last, step, facts)
+    expired, unexplained = _expiries(trail.steps, step, counted)
+    departed = last.departed + counted + expired
     inside = [earlier for earlier in trail.steps if now - earlier.t < WINDOW_S]
-    steps = (*trail.steps[max(0, len(trail.steps) - len(inside) - 1) :], step._replace(departed=departed))
+    steps = (
+        *trail.steps[max(0, len(trail.steps) - len(inside) - 1) :],
+        step._replace(departed=departed, unexplained=unexplained),
+    )
     arrivals = _thinned([*trail.arrivals, (now, departed + depth)], departed)
     moved_at = now if departed > last.departed else trail.moved_at
     return Trail(steps, arrivals, moved_at, empty_at, facts.head_timestamp)
@@ -51,6 +59,20 @@ def _departures(last: Step, step: Step, facts: QueueFacts) -> int:
     settled = change.delivered - change.redelivered - (step.in_flight - last.in_flight) if change.delivered else 0
     drops = facts.ttl_s is not None or facts.max_length is not None or facts.max_bytes is not None
     return max(0, change.finished, settled, last.depth - step.depth + (change.published if drops else 0))
+
+
+def _expiries(earlier: Sequence[Step], step: Step, counted: int) -> tuple[int, int]:
+    """Messages with a TTL of their own vanish uncounted from any queue. Returns how many did, and what is undecided.
+
+    Publishes and depth are sampled seconds apart, so only a shortfall that lasts two passes is believed.
+    """
+    last = earlier[-1]
+    change = step.counters.published - last.counters.published - (step.depth - last.depth) - counted
+    balance = last.unexplained + change
+    expired = max(0, min(last.unexplained, balance))
+    # Dead letters arrive unpublished, and must not build up credit against later expiries.
+    floor = min(change, earlier[0].counters.published - step.counters.published)
+    return expired, max(balance - expired, floor)
 
 
 def _thinned(arrivals: list[tuple[float, int]], departed: int) -> tuple[tuple[float, int], ...]:

@@ -10,7 +10,7 @@ from queuewatch.collectors import measures, naming
 from queuewatch.collectors.pairing import pair_queues
 from queuewatch.config import Config, SqsSettings
 from queuewatch.context import Context
-from queuewatch.errors import BrokerError
+from queuewatch.errors import BrokerError, StoreError
 from queuewatch.model import (
     Age,
     BrokerStatus,
@@ -35,21 +35,29 @@ DELETED_AFTER_S = 60  # paged and eventually consistent lists can skip a queue t
 def collect_metrics(context: Context, broker: str) -> BrokerStatus:
     """A pass that fails is recorded, and leaves the last figures to go stale."""
     try:
-        health = context.brokers[broker].health()
-        listed = context.brokers[broker].list_queues()
+        return _collect(context, broker)
+    except StoreError:
+        raise
+    except BrokerError as error:
+        problem = str(error)
     except Exception as error:
-        expected = isinstance(error, BrokerError)
-        problem = str(error) if expected else f"{broker} gave a reply that was not understood ({type(error).__name__})"
-        if not expected:
-            log.exception("%s", problem)
-        with context.store.write() as db:
-            status = queues.broker_status(db, broker)
-            status = replace(status, error=problem, troubled_passes=status.troubled_passes + 1)
-            queues.save_broker_status(db, status)
-        return status
+        problem = f"{broker} gave a reply that was not understood ({type(error).__name__})"
+        log.exception("%s", problem)
+    with context.store.write() as db:
+        status = queues.broker_status(db, broker)
+        status = replace(status, error=problem, troubled_passes=status.troubled_passes + 1)
+        queues.save_broker_status(db, status)
+    return status
+
+
+def _collect(context: Context, broker: str) -> BrokerStatus:
+    health, listed = context.brokers[broker].health(), context.brokers[broker].list_queues()
     with context.store.write() as db:
         now = time.time()
         known = {queue.key: queue for queue in queues.of_brokers(db, [broker])}
+        for key, facts in listed.items():
+            if facts.dead_letters_to is None and key in known:  # a route that cannot be seen has not gone
+                listed[key] = replace(facts, dead_letters_to=known[key].facts.dead_letters_to)
         _store_pass(db, context.config, broker, listed, known, now)
         warning = _note_missing(db, broker, listed, known, now)
         troubled = queues.broker_status(db, broker).troubled_passes + 1 if health.alarm or warning else 0

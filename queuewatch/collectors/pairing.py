@@ -10,6 +10,10 @@ from queuewatch.collectors import naming
 from queuewatch.config import QueueSettings
 from queuewatch.model import Counters, Pairing, QueueFacts, Role
 
+# A DLQ with a consumer is being emptied by someone, until that has lasted so many passes that it must be work.
+LONGEST_VISIT = 240
+UNLISTED_ORIGINS = 20
+
 
 def pair_queues(
     facts: Mapping[str, QueueFacts], earlier: Mapping[str, Pairing], settings: Mapping[str, QueueSettings]
@@ -18,7 +22,14 @@ def pair_queues(
     verdicts = {name: graph.verdict(name) for name in facts}
     roles = {name: role for name, (role, _) in verdicts.items()}
     return {
-        name: Pairing(role, graph.origins(name, roles) if role == "dlq" else (), name in graph.consumed, doubt)
+        name: Pairing(
+            role=role,
+            origins=graph.origins(name, roles) if role == "dlq" else (),
+            consumed=name in graph.consumed,
+            doubt=doubt,
+            declared=settings[name].role is not None,
+            visited=graph.visited(name),
+        )
         for name, (role, doubt) in verdicts.items()
     }
 
@@ -27,8 +38,9 @@ class _Graph:
     def __init__(
         self, facts: Mapping[str, QueueFacts], earlier: Mapping[str, Pairing], settings: Mapping[str, QueueSettings]
     ) -> None:
-        self._facts, self._settings = facts, settings
+        self._facts, self._earlier, self._settings = facts, earlier, settings
         self._was_dlq = {name for name, pairing in earlier.items() if pairing.role == "dlq"}
+        self._found_dlq = {name for name in self._was_dlq if not earlier[name].declared}
         self._feeders: dict[str, list[str]] = defaultdict(list)
         for name in facts:
             for target in self._targets(name):
@@ -37,11 +49,14 @@ class _Graph:
         self.consumed = {
             name
             for name, queue in facts.items()
-            if queue.consumers
+            if (queue.consumers and (name not in self._found_dlq or self.visited(name) >= LONGEST_VISIT))
             or (name in earlier and earlier[name].consumed)
             or (self._counters(name).finished and name not in self._was_dlq)
         }
         self._retry = {name for name in facts if self._is_retry(name)}
+
+    def visited(self, name: str) -> int:
+        return self._earlier[name].visited + 1 if name in self._was_dlq and self._facts[name].consumers else 0
 
     def verdict(self, name: str) -> tuple[Role, str | None]:
         if role := self._settings[name].role:
@@ -53,17 +68,21 @@ class _Graph:
             return "dlq", None
         if not feeders:
             idle = name not in self.consumed and not self._targets(name)
-            return "dlq" if idle and naming.follows_a_framework(name, self._facts) else "work", None
+            # Its letters do not stop being dead because the queue that they came from is gone.
+            known = name in self._found_dlq or naming.follows_a_framework(name, self._facts)
+            return "dlq" if idle and known else "work", None
         doubt = self._doubt(name)
         if doubt is None:
             return "dlq", None
-        return "work", None if self._retry.issuperset(feeders) else doubt
+        return "work", None if self._retry.issuperset(feeders) and not naming.hints_dlq(name) else doubt
 
     def origins(self, dlq: str, roles: Mapping[str, Role]) -> tuple[str, ...]:
         direct = self._feeders[dlq]
         through_retry = [origin for name in direct if roles[name] == "retry" for origin in self._feeders[name]]
         named = [naming.stem(dlq), self._settings[dlq].origin]
-        return tuple(sorted({name for name in (*direct, *through_retry, *named) if name and roles.get(name) == "work"}))
+        listed = {name for name in (*direct, *through_retry, *named) if name and roles.get(name) == "work"}
+        unlisted = [name for name in self._earlier[dlq].origins if name not in roles] if dlq in self._earlier else []
+        return tuple(sorted(listed.union(unlisted[:UNLISTED_ORIGINS])))
 
     def _doubt(self, name: str) -> str | None:
         """Why a dead-letter target may yet be somebody's work queue."""
@@ -72,13 +91,15 @@ class _Graph:
             return "someone consumes from it"
         if self._targets(name):
             return "it has a dead-letter route of its own"
-        if not self._retry.isdisjoint(feeders):
+        if any(
+            feeder in self._retry or (naming.says_retry(feeder) and not self._is_used(feeder)) for feeder in feeders
+        ):
             return "a retry or delay queue feeds it"
+        if self._counters(name).published and name not in self._found_dlq:
+            return "producers publish to it"
         if naming.hints_dlq(name):
             return None
-        if self._counters(name).published and name not in self._was_dlq:
-            return "producers publish to it"
-        if name not in self._was_dlq and not any(self._is_used(feeder) for feeder in feeders):
+        if name not in self._found_dlq and not any(self._is_used(feeder) for feeder in feeders):
             return "nobody has consumed from the queues that feed it, so they may be delay queues"
         return None
 

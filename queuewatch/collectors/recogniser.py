@@ -42,7 +42,8 @@ class Recogniser:
         self._around = surroundings(config, dlq, neighbours)
         self._dlq_ids = [queue.id for queue in neighbours if queue.role == "dlq" and queue.key.vhost == dlq.key.vhost]
         # Among identical letters, the job's own come first: it cannot matter which of the messages it takes.
-        self._unseen = _by_fingerprint(sorted(intake.in_dlq(db, dlq.id), key=lambda known: known.job_id != job_id))
+        waiting = sorted(intake.in_dlq(db, dlq.id), key=lambda known: known.job_id != job_id)
+        self._unseen = _by_fingerprint(waiting + intake.gone_with_a_past(db, dlq.id))
         self._removed: dict[bytes, list[Known]] | None = None
         self._last_id_before = intake.last_id(db)
         self._unsettled = _by_fingerprint(intake.unsettled(db, dlq.id))

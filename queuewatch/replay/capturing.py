@@ -1,6 +1,7 @@
 """A capture on request: as many letters as the DLQ held at the click move into the store."""
 
 from queuewatch.collectors.dlq_pass import BATCH
+from queuewatch.replay.control import find_job
 from queuewatch.replay.shift import Shift
 from queuewatch.store import jobs
 
@@ -22,13 +23,15 @@ def capture(shift: Shift) -> None:
 def _capture_until_overdue(shift: Shift) -> bool:
     """False once the DLQ has no more to give."""
     with shift.reading() as reading:
-        while shift.job.unread and not reading.overdue:
+        while shift.job.unread and (reading.reader.overdrawn or not reading.overdue):
             deliveries = reading.receive(min(BATCH, shift.job.unread))
             if not deliveries:
                 return False
             with shift.write() as db:
                 batch = reading.record(db, deliveries, capture=True)
                 jobs.count_captured(db, shift.job.id, sum(not held.leftover for held in batch))
+                shift.job = find_job(db, shift.job.id)
             reading.remove(batch)
-            shift.checkpoint()
+            if not reading.reader.overdrawn:
+                shift.checkpoint()
     return True

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from queuewatch import words
 from queuewatch.collectors import hazards
-from queuewatch.model import BrokerFacts, QueueFacts
+from queuewatch.model import BrokerFacts, Queue, QueueFacts
 
 Result = Literal["pass", "unknown", "warn", "refuse"]
 
@@ -36,8 +36,11 @@ def check_broker(name: str, facts: BrokerFacts, on_sqs: bool) -> list[Check]:
     return [] if on_sqs else [Check("alarm", "pass", f"{name} has no alarm")]
 
 
-def check_source(name: str, facts: QueueFacts) -> list[Check]:
+def check_source(dlq: Queue) -> list[Check]:
     """For a job that has to read the DLQ."""
+    name, facts = dlq.key.name, dlq.facts
+    if dlq.role != "dlq":
+        return [Check("source", "refuse", f"{name} is a {dlq.role} queue, and so is never read")]
     if reason := hazards.unreadable(facts):
         return [Check("source", "refuse", f"{name} cannot be read: {reason}")]
     checks = []
@@ -87,8 +90,8 @@ def _room(name: str, facts: QueueFacts, load: Load) -> Check | None:
                 return Check("room", "warn", f"{text} not all fit; those that it refuses stay where they are")
             harm = "evict live messages" if facts.overflow == "drop-head" else "be dead-lettered again"
             return Check("room", "refuse", f"{text} {harm}; send fewer, or wait until it has drained")
-    if facts.policy != "known":
-        return Check("room", "unknown", f"{name}'s policy, and any length limit in it, is not known")
+    if not facts.policy_known:
+        return Check("room", "warn", f"{name}'s policy cannot be read, and a length limit in it would evict messages")
     return None if facts.on_sqs else Check("room", "pass", f"{name} has room")
 
 

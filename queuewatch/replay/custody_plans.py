@@ -14,7 +14,7 @@ from queuewatch.store.retention import KEPT_S
 
 def plan_capture(context: Context, dlq: Queue) -> Plan:
     depth, path = 0 if dlq.deleted else dlq.facts.depth or 0, context.config.store
-    checks = check_source(dlq.key.name, dlq.facts)
+    checks = check_source(dlq)
     if reason := custody.why_temporary(path):
         checks.append(Check("store", "warn", f"Captured letters would have no other copy, and {reason}"))
     spare = custody.spare_bytes(context.store)
@@ -36,6 +36,8 @@ def plan_put_back(context: Context, dlq: Queue, selection: Selection) -> Plan:
     checks = check_broker(dlq.key.broker, account, dlq.facts.on_sqs)
     if going:
         checks += check_way_back(name, None if dlq.deleted else dlq.facts, load_of(going, account))
+    if dlq.role != "dlq":
+        checks.append(Check("source", "refuse", f"{name} is no longer a DLQ"))
     if context.config.for_queue(dlq.key).dead_letters == "capture":
         checks.append(Check("mode", "refuse", f"{name} has dead_letters: capture, so they would be captured again"))
     note = "The letters join the end of the DLQ, with every header that they had."
@@ -50,6 +52,6 @@ def plan_put_back(context: Context, dlq: Queue, selection: Selection) -> Plan:
 def plan_discard(context: Context, dlq: Queue, selection: Selection) -> Plan:
     with context.store.read() as db:
         plan, _ = scope_of(db, context.config, "discard", dlq, selection, Order())
-    checks = check_source(dlq.key.name, dlq.facts) if plan.unread or dlq.copied else []
+    checks = check_source(dlq) if plan.unread or dlq.copied else []
     notes = (*source_notes(context.config, plan), f"They can be restored for {words.duration(KEPT_S)}.")
     return replace(plan, title=f"Discard from {dlq.key.name}", checks=tuple(checks), notes=notes)

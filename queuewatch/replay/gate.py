@@ -12,7 +12,6 @@ from queuewatch.replay.shift import Shift
 from queuewatch.store import journal
 
 FRESH_S = 2
-POLICY_WAIT_S = 10
 
 
 class Gate:
@@ -69,14 +68,8 @@ class Gate:
             self._seen[queue] = self._inspect(queue)
         return self._seen[queue]
 
-    def _inspect(self, target: str) -> QueueFacts | None:
-        deadline = time.monotonic() + POLICY_WAIT_S
+    def _inspect(self, queue: str) -> QueueFacts | None:
         try:
-            # A new queue's policy shows a few seconds late, and may hold a length limit.
-            while True:
-                facts = self._shift.broker.inspect(self._shift.dlq.key.sibling(target))
-                if facts.policy != "awaited" or time.monotonic() > deadline:
-                    return facts
-                self._shift.sleep(0.5)
+            return self._shift.broker.inspect(self._shift.dlq.key.sibling(queue))
         except NotFound:
             return None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from queuewatch.brokers.protocol import BATCH_BYTES
 from queuewatch.collectors.dlq_pass import BATCH, DlqPass
 from queuewatch.collectors.recogniser import Held
 from queuewatch.errors import NotFound
@@ -15,7 +16,6 @@ from queuewatch.replay.plan import rules_for
 from queuewatch.replay.shift import Shift
 from queuewatch.store import Db, eligibility, jobs, journal, letters
 
-BATCH_BYTES = 16_000_000
 GONE = Outcome("not_found", "it is no longer in the DLQ")
 OUT_OF_REACH = Outcome("not_found", "it is hidden behind other letters; capture the DLQ to reach it")
 
@@ -89,19 +89,26 @@ class Gathering:
                         return OUT_OF_REACH
                     shift.checkpoint()
                     # No more than is needed, but in growing steps while searching.
-                    if not self._take(
+                    batch = self._take(
                         reading, min(BATCH, max(min(self._wanted, self._pace.room), reading.held)), capture
-                    ):
+                    )
+                    if batch is None:
                         return GONE if reading.reader.whole else OUT_OF_REACH
+                    if capture and reading.reader.overdrawn:
+                        while reading.reader.overdrawn and self._take(reading, BATCH, capture):
+                            pass
+                        return None  # they go on from the store
+                    self._hand_over(reading, *batch, capture)
         except NotFound:
             return GONE
         return None
 
-    def _take(self, reading: DlqPass, limit: int, capture: bool) -> bool:
+    def _take(self, reading: DlqPass, limit: int, capture: bool) -> tuple[list[Letter], dict[int, Held]] | None:
+        """The job's letters in the next batch, and the whole batch. None at the end."""
         shift = self._shift
         deliveries = reading.receive(limit)
         if not deliveries:
-            return False
+            return None
         with shift.write() as db:
             batch = reading.record(db, deliveries, capture=capture)
             held = {item.letter_id: item for item in batch if not item.leftover}
@@ -115,8 +122,7 @@ class Gathering:
             reading.remove(batch)
         else:
             reading.remove_leftovers(batch)
-        self._hand_over(reading, [pending[letter_id] for letter_id in held if letter_id in pending], held, capture)
-        return True
+        return [pending[letter_id] for letter_id in held if letter_id in pending], held
 
     def _adopt(self, db: Db, ids: list[int]) -> list[int]:
         """Turns part of the number that the job froze into letters."""

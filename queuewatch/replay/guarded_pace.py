@@ -143,7 +143,9 @@ class GuardedPace(Pace):
     def _dlqs_of(self, targets: set[str]) -> list[Queue]:
         own = self._shift.dlq
         theirs = (queue for queue in self._queues.values() if not targets.isdisjoint(queue.pairing.origins))
-        return sorted({queue.id: queue for queue in (*theirs, own)}.values(), key=lambda queue: queue.id)
+        return sorted(
+            {queue.id: queue for queue in (*theirs, own) if queue.role == "dlq"}.values(), key=lambda queue: queue.id
+        )
 
     def _retry_queues(self, target: str) -> list[Queue]:
         onward = self._queues[target].facts.dead_letters_to or () if target in self._queues else ()

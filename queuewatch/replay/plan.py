@@ -174,7 +174,7 @@ def _checks(
 ) -> list[Check]:
     checks = check_broker(dlq.key.broker, account, dlq.facts.on_sqs)
     if reads_dlq:
-        checks += check_source(dlq.key.name, dlq.facts)
+        checks += check_source(dlq)
         if not loads and coverage.unread(dlq) and not dlq.copied:
             text = f"No queue is known to dead-letter into {dlq.key.name}; name a target, or set origin: for it"
             checks.append(Check("exists", "refuse", text))

@@ -14,6 +14,7 @@ from queuewatch.store import Db, leases
 
 POLL_S = 0.25
 RENEW_S = 10
+HIDDEN_S = 330
 
 
 class Interrupted(Exception):
@@ -32,14 +33,15 @@ class Shift:
         self.context, self.job, self.dlq = context, job, dlq
         self.broker = context.brokers[dlq.key.broker]
         self.mode = context.config.for_queue(dlq.key).dead_letters
-        self._lease, self.stop = lease, stop
+        self.stop, self._leases = stop, [lease]
         self._unattended = job.state == "running"  # taken over after a crash, not started by a person
         self._renewed_at = time.monotonic()
 
     @contextmanager
     def write(self) -> Iterator[Db]:
         with self.context.store.write() as db:
-            self._lease.renew(db)
+            for lease in self._leases:
+                lease.renew(db)
             self._renewed_at = time.monotonic()
             yield db
 
@@ -76,13 +78,15 @@ class Shift:
                 while (lease := stack.enter_context(leases.hold(self.context.store, dlq_pass.lease_name(dlq)))) is None:
                     self.sleep(POLL_S)
                 held.append(lease)
+                self._leases.append(lease)
+                stack.callback(self._leases.remove, lease)
             yield held
 
     @contextmanager
     def reading(self) -> Iterator[dlq_pass.DlqPass]:
         with self.holding([self.dlq]) as [lease]:
             self.dlq = dlq_pass.look(self.context, self.dlq)
-            self.heed(check_source(self.dlq.key.name, self.dlq.facts))
+            self.heed(check_source(self.dlq))
             looping = hazards.keeps_breaking_off(self.dlq.facts, self.dlq.dlq)
             if looping and self._unattended and self.release_is_harmful:
                 raise Pause(f"{self.dlq.key.name}: {looping}.")
@@ -94,10 +98,12 @@ class Shift:
         return hazards.release_hazard(self.dlq.facts, self.dlq.dlq, self.mode) is not None
 
     def await_hidden_letters(self) -> bool:
-        """After a crash, SQS hides what we held until its visibility ends. True if there was any to wait for."""
-        if not (self.dlq.facts.on_sqs and self.dlq.facts.in_flight):
-            return False
-        deadline = time.monotonic() + 330
-        while self.broker.inspect(self.dlq.key).in_flight and time.monotonic() < deadline:
-            self.sleep(2)
-        return True
+        """After a crash or a cut, the broker hides what we held for a while. True if there was any to wait for."""
+        deadline, waited = time.monotonic() + HIDDEN_S, False
+        while time.monotonic() < deadline and (
+            self.dlq.facts.in_flight if self.dlq.facts.on_sqs else self.dlq.dlq.may_hold
+        ):
+            self.sleep(1)
+            with self.holding([self.dlq]):
+                self.dlq, waited = dlq_pass.look(self.context, self.dlq), True
+        return waited

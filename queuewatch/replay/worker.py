@@ -63,7 +63,7 @@ def _end(db: Db, job_id: int, pause: Pause | None, finished: bool) -> None:
     journal.doubt_interrupted(db, job, time.time())
     if job.state == "cancelled":
         close_books(db, job_id)
-    elif finished:
+    elif finished or (pause and not jobs.books(db, job).not_yet_sent):
         jobs.change(db, job_id, state="done", reason=job.reason if job.state == "running" else None)
         close_books(db, job_id)
     elif pause:

@@ -59,6 +59,14 @@ def in_dlq(db: Db, dlq_id: int) -> list[Known]:
     return [Known(*row) for row in db.execute(statement)]
 
 
+def gone_with_a_past(db: Db, dlq_id: int) -> list[Known]:
+    """Should one of these show again, it must not pass for a new letter."""
+    past = letters.c.doubt.is_not(None) | (letters.c.replays > 0)
+    return [
+        Known(*row) for row in db.execute(_KNOWN.where(letters.c.dlq_id == dlq_id, letters.c.state == "gone", past))
+    ]
+
+
 def unsettled(db: Db, dlq_id: int) -> list[Known]:
     return [Known(*row) for row in db.execute(_KNOWN.where(letters.c.unsettled == dlq_id))]
 

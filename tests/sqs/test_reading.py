@@ -100,7 +100,7 @@ def test_a_fifo_dlq_states_its_coverage_and_capture_reaches_the_rest(sqs, watch)
     coverage = watch.queue("jobs-dlq.fifo")["coverage"]
 
     assert coverage == "10 of 100 on the broker are listed, at most the first 10 of each group."
-    assert books(watch.json("capture", "--dlq", "jobs-dlq.fifo")) == done(sent=100)
+    assert books(watch.json("capture", "--dlq", "jobs-dlq.fifo", "--yes")) == done(sent=100)
     assert (len(watch.letters()), sqs.depth("jobs-dlq.fifo")) == (100, 0)
     assert books(watch.replay("--dlq", "jobs-dlq.fifo")) == done(sent=100)
     assert sqs.bodies("jobs.fifo") == texts(100)

@@ -81,7 +81,7 @@ def test_case_13_large_letters_are_split_by_bytes_and_one_over_the_limit_is_kept
 
     assert books(job) == done(sent=9, failed=1)
     assert "300,000 bytes exceed the 262,144" in job["not_sent"][0]["reason"]
-    assert (sqs.bodies("orders"), sqs.bodies("orders-dlq")) == (bodies[:4] + bodies[5:], [bodies[4]])
+    assert (sorted(sqs.bodies("orders")), sqs.bodies("orders-dlq")) == (bodies[:4] + bodies[5:], [bodies[4]])
 
 
 def test_case_3_a_deleted_origin_removes_nothing(sqs, watch):
@@ -100,7 +100,7 @@ def test_a_lost_reply_is_listed_as_doubt_and_not_sent_again(sqs, relay, watch):
     watch.collect()
     relay.meddle["SendMessageBatch"] = once(lose_the_reply)
 
-    job = watch.replay("--dlq", "orders-dlq")
+    job = watch.replay("--dlq", "orders-dlq", "--rate", 100)
     assert books(job) == {"state": "paused", "in_doubt": 10, "not_yet_sent": 5}
     assert books(watch.json("jobs", "resume", job["id"])[0]) == done(sent=5, in_doubt=10)
 

@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from time import time
 
 from queuewatch.brokers.aws import cloudwatch
-from queuewatch.brokers.aws.clients import POOL_SIZE, Clients
+from queuewatch.brokers.aws.clients import Clients, side_by_side
 from queuewatch.brokers.aws.reader import SqsReader
 from queuewatch.brokers.aws.sender import SqsSender, Target
 from queuewatch.brokers.protocol import DlqReader, Probe, Sender
@@ -33,11 +32,7 @@ class SqsBroker:
             pages = paginator.paginate(PaginationConfig={"PageSize": PAGE_SIZE})
             urls = {_name_in(url): self._in_account(url) for page in pages for url in page.get("QueueUrls", [])}
         self._urls = urls
-        pool = ThreadPoolExecutor(POOL_SIZE)
-        try:
-            found = dict(zip(urls, pool.map(self._listed_facts, urls), strict=True))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        found = dict(zip(urls, side_by_side(self._listed_facts, list(urls)), strict=True))
         if found and all(facts and facts.problem for facts in found.values()):
             raise Denied(f"{self._name} refused the call: the credentials need sqs:GetQueueAttributes on its queues")
         return {QueueKey(self._name, "", name): facts for name, facts in found.items() if facts}

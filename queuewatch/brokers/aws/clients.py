@@ -1,9 +1,10 @@
 """boto3 clients for one account and region, and their errors in the operator's words."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import boto3
 import botocore.session
@@ -13,6 +14,9 @@ from botocore.credentials import AssumeRoleCredentialFetcher, CredentialProvider
 
 from queuewatch.config import SqsSettings
 from queuewatch.errors import BrokerError, Denied, LoginRefused, NotFound
+
+Argument = TypeVar("Argument")
+Result = TypeVar("Result")
 
 POOL_SIZE = 16
 LONG_POLL_S = 1
@@ -25,6 +29,17 @@ _BAD_CREDENTIALS = (
     "ExpiredToken",
     "InvalidSecurity",
 )
+
+
+def side_by_side(call: Callable[[Argument], Result], arguments: Sequence[Argument]) -> list[Result]:
+    """A call spends nearly all its time on the network. After a failure, those that have not begun are dropped."""
+    if len(arguments) < 2:
+        return [call(argument) for argument in arguments]
+    pool = ThreadPoolExecutor(POOL_SIZE)
+    try:
+        return list(pool.map(call, arguments))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 class Clients:

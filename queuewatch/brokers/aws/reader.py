@@ -3,16 +3,21 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
-from queuewatch.brokers.aws.clients import LONG_POLL_S, Clients
-from queuewatch.brokers.protocol import Delivery
+from queuewatch.brokers.aws.clients import LONG_POLL_S, POOL_SIZE, Clients, side_by_side
+from queuewatch.brokers.protocol import BATCH_BYTES, Delivery
 from queuewatch.errors import BrokerError
 from queuewatch.letters import sqs
 from queuewatch.model import QueueFacts
 
-BATCH = 10
+PER_CALL = 10
 BILLED_BYTES = 65_536
 SMALL_DLQ = 1000
+# Short, so that letters soon show again after a crash; but renewing many holds costs requests.
+SHORT_HOLD_S, LONG_HOLD_S = 30, 300
+FILLING_S = 1  # a batch that took this long goes as it is, so that its holds are still young
 
 
 @dataclass
@@ -22,90 +27,137 @@ class _Hold:
 
 
 class SqsReader:
+    overdrawn = False
+
     def __init__(self, clients: Clients, name: str, url: str, facts: QueueFacts) -> None:
         self.whole = False
         self.requests = 0
         self._clients, self._name, self._url, self._facts = clients, name, url, facts
         self._sqs = clients.get("sqs")
-        # Short, so that letters soon show again after a crash; but renewing many holds costs requests.
-        self._visibility_s = 30 if (facts.depth or 0) <= SMALL_DLQ else 300
+        self._hold_s = SHORT_HOLD_S if (facts.depth or 0) <= SMALL_DLQ else LONG_HOLD_S
         self._handles: dict[str, int] = {}  # by MessageId
         self._held: dict[int, _Hold] = {}
+        self._undeleted: set[int] = set()
+        self._width = 1  # calls side by side; it grows for as long as each brings something
         self._ended = False
-        self._undeleted = 0
+        self._failure: BrokerError | None = None
 
     def receive(self, limit: int) -> list[Delivery]:
         self._renew()
+        batch, deadline = self._await_any(min(limit, PER_CALL)), time.monotonic() + FILLING_S
+        while batch and time.monotonic() < deadline:
+            size = sum(len(delivery.message.body) for delivery in batch)
+            expected = (self._facts.ready or 0) - len(self._handles)
+            wanted = min(limit - len(batch), expected, (BATCH_BYTES - size) * len(batch) // max(size, 1))
+            sizes = [min(PER_CALL, wanted - start) for start in range(0, wanted, PER_CALL)][: self._width]
+            if not sizes:
+                break
+            replies = [fresh for fresh in self._receive(sizes, wait_s=0) if fresh]
+            batch += [delivery for fresh in replies for delivery in fresh]
+            if len(replies) < len(sizes):
+                self._width = max(1, len(replies))
+                break
+            self._width = min(POOL_SIZE, 2 * self._width)
+        return batch
+
+    def remove(self, deliveries: Sequence[Delivery]) -> None:
+        self._renew()  # a delete with a lapsed receipt may fail, or succeed without deleting
+        self._delete([delivery.handle for delivery in deliveries])
+
+    def close(self) -> None:
+        try:
+            self._ended = False
+            while self._undeleted and self._facts.delivery_limit == "none" and self._await_any(PER_CALL):
+                self._renew()
+        finally:
+            self._hide(list(self._held), 0)
+        if self._undeleted:
+            raise BrokerError(f"{self._clients.name} did not delete {len(self._undeleted)} messages from {self._name}")
+
+    def _await_any(self, limit: int) -> list[Delivery]:
         empty_replies = 0
         while not self._ended:
-            if fresh := self._receive(min(limit, BATCH)):
+            owed = len(self._undeleted)
+            # A short poll asks only some of the servers.
+            [fresh] = self._receive([limit], wait_s=LONG_POLL_S)
+            if fresh:
                 return fresh
+            if self._failure:
+                raise self._failure
             # One empty reply proves little while the count says that there is more.
-            empty_replies += 1
+            empty_replies = 0 if len(self._undeleted) < owed else empty_replies + 1
             saw_count = len(self._handles) >= (self._facts.ready or 0)
             if empty_replies >= (1 if saw_count else 3):
                 self._ended = True
                 self.whole = saw_count or not self._held
         return []
 
-    def remove(self, deliveries: Sequence[Delivery]) -> None:
-        # A delete with a lapsed receipt may succeed without deleting.
-        self._renew()
-        handles = [delivery.handle for delivery in deliveries]
-        failed = self._batch("delete_message_batch", "sqs:DeleteMessage", handles)
-        self._undeleted += len(failed)
-        for handle in set(handles) - failed:
+    def _receive(self, sizes: list[int], wait_s: int) -> list[list[Delivery]]:
+        """What is new in each reply. A call that fails does not lose what the others brought."""
+        renew_at = time.monotonic() + self._hold_s / 2
+        replies, met_again = [], []
+        for messages in side_by_side(partial(self._ask, wait_s=wait_s), sizes):
+            fresh = []
+            for received in messages:
+                handle = self._handles.get(received["MessageId"])
+                if handle is None:
+                    handle = self._handles[received["MessageId"]] = len(self._handles)
+                    fresh.append(Delivery(sqs.pack(received), handle))
+                elif handle not in self._held:
+                    met_again.append(handle)
+                self._held[handle] = _Hold(received["ReceiptHandle"], renew_at)
+            self.requests += 1 + sum(len(delivery.message.body) for delivery in fresh) // BILLED_BYTES
+            replies.append(fresh)
+        self._delete(met_again)
+        return replies
+
+    def _ask(self, size: int, wait_s: int) -> Any:
+        if self._failure:
+            return []
+        try:
+            with self._clients.calling("sqs:ReceiveMessage", self._name):
+                return self._sqs.receive_message(
+                    QueueUrl=self._url,
+                    MaxNumberOfMessages=size,
+                    WaitTimeSeconds=wait_s,
+                    VisibilityTimeout=self._hold_s,
+                    MessageSystemAttributeNames=["All"],
+                    MessageAttributeNames=["All"],
+                ).get("Messages", [])
+        except BrokerError as error:
+            self._failure = error
+            return []
+
+    def _delete(self, handles: list[int]) -> None:
+        """One that fails is deleted with a new receipt when it shows again."""
+        failed = self._in_batches("delete_message_batch", "sqs:DeleteMessage", handles)
+        self._hide(sorted(failed), 0)
+        self._undeleted = (self._undeleted - set(handles)) | failed
+        for handle in handles:
             del self._held[handle]
-
-    def close(self) -> None:
-        self._hide(list(self._held), 0)
-        if self._undeleted:
-            raise BrokerError(f"{self._clients.name} did not delete {self._undeleted} messages from {self._name}")
-
-    def _receive(self, limit: int) -> list[Delivery]:
-        renew_at = time.monotonic() + self._visibility_s / 2
-        with self._clients.calling("sqs:ReceiveMessage", self._name):
-            reply = self._sqs.receive_message(
-                QueueUrl=self._url,
-                MaxNumberOfMessages=limit,
-                WaitTimeSeconds=LONG_POLL_S,  # a short poll asks only some of the servers
-                VisibilityTimeout=self._visibility_s,
-                MessageSystemAttributeNames=["All"],
-                MessageAttributeNames=["All"],
-            )
-        fresh = []
-        for received in reply.get("Messages", []):
-            handle = self._handles.get(received["MessageId"])
-            if handle is None:
-                handle = self._handles[received["MessageId"]] = len(self._handles)
-                fresh.append(Delivery(sqs.pack(received), handle))
-            self._held[handle] = _Hold(received["ReceiptHandle"], renew_at)
-        self.requests += 1 + sum(len(delivery.message.body) for delivery in fresh) // BILLED_BYTES
-        return fresh
 
     def _renew(self) -> None:
         now = time.monotonic()
         due = [handle for handle, hold in self._held.items() if hold.renew_at <= now]
-        self._hide(due, self._visibility_s)
+        self._hide(due, self._hold_s)
         for handle in due:
-            self._held[handle].renew_at = now + self._visibility_s / 2
+            self._held[handle].renew_at = now + self._hold_s / 2
 
     def _hide(self, handles: list[int], seconds: int) -> None:
         # An entry fails when its hold has lapsed, and then the message is back in the DLQ anyway.
-        self._batch(
+        self._in_batches(
             "change_message_visibility_batch", "sqs:ChangeMessageVisibility", handles, VisibilityTimeout=seconds
         )
 
-    def _batch(self, call: str, permission: str, handles: list[int], **fields: int) -> set[int]:
+    def _in_batches(self, call: str, permission: str, handles: list[int], **fields: int) -> set[int]:
         """Returns the handles whose entries failed."""
-        failed: set[int] = set()
-        for start in range(0, len(handles), BATCH):
-            entries = [
-                {"Id": str(handle), "ReceiptHandle": self._held[handle].receipt, **fields}
-                for handle in handles[start : start + BATCH]
-            ]
-            self.requests += 1
+
+        def one_call(some: list[int]) -> list[int]:
+            entries = [{"Id": str(handle), "ReceiptHandle": self._held[handle].receipt, **fields} for handle in some]
             with self._clients.calling(permission, self._name):
                 reply = getattr(self._sqs, call)(QueueUrl=self._url, Entries=entries)
-            failed.update(int(entry["Id"]) for entry in reply.get("Failed", []))
-        return failed
+            return [int(entry["Id"]) for entry in reply.get("Failed", [])]
+
+        calls = [handles[start : start + PER_CALL] for start in range(0, len(handles), PER_CALL)]
+        self.requests += len(calls)
+        return {handle for failed in side_by_side(one_call, calls) for handle in failed}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from botocore import exceptions
 
-from queuewatch.brokers.aws.clients import Clients
+from queuewatch.brokers.aws.clients import Clients, side_by_side
 from queuewatch.brokers.protocol import Outgoing
 from queuewatch.errors import BrokerError, Denied, LoginRefused, NotFound
 from queuewatch.letters import sqs
@@ -72,8 +72,8 @@ class SqsSender:
         for wave in _waves([self._entry(position, letter, facts) for position, letter in letters.items()]):
             for entry in wave:
                 outcomes[entry.position] = HELD_BACK if entry.group in stopped else _objection(entry, name, facts)
-            for batch in _batches([entry for entry in wave if outcomes[entry.position] == NOT_TRIED]):
-                self._send_batch(name, batch, outcomes)
+            batches = list(_batches([entry for entry in wave if outcomes[entry.position] == NOT_TRIED]))
+            side_by_side(lambda batch: self._send_batch(name, batch, outcomes), batches)
             stopped |= {entry.group for entry in wave if outcomes[entry.position] != SENT} - {None}
 
     def _entry(self, position: int, letter: Outgoing, target: QueueFacts) -> _Entry:

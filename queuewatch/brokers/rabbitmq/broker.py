@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -10,11 +11,12 @@ from queuewatch.brokers.rabbitmq import queue_facts
 from queuewatch.brokers.rabbitmq.link import Link
 from queuewatch.brokers.rabbitmq.management import Json, Management, login_of
 from queuewatch.brokers.rabbitmq.permissions import probe_permissions
+from queuewatch.brokers.rabbitmq.policies import effective_policy
 from queuewatch.brokers.rabbitmq.reader import RabbitReader
 from queuewatch.brokers.rabbitmq.sender import Destination, RabbitSender
 from queuewatch.brokers.rabbitmq.topology import Topology, build_topology
 from queuewatch.config import RabbitSettings
-from queuewatch.errors import BrokerError
+from queuewatch.errors import BrokerError, Denied
 from queuewatch.model import BrokerFacts, Job, QueueFacts, QueueKey
 
 
@@ -30,7 +32,7 @@ class RabbitBroker:
 
     def list_queues(self) -> dict[QueueKey, QueueFacts]:
         node = self._node()
-        items = list(self._api.pages("queues", columns=queue_facts.COLUMNS, **_totals(node)))
+        items = self._with_policies(list(self._api.pages("queues", columns=queue_facts.COLUMNS, **_totals(node))))
         dead_lettering = any(queue_facts.dead_letter_route(item) for item in items)
         topologies = self._topologies() if dead_lettering else {}
         unbound = Topology({}, [])
@@ -43,8 +45,7 @@ class RabbitBroker:
 
     def inspect(self, key: QueueKey) -> QueueFacts:
         node = self._node()
-        item = self._api.get("queues", key.vhost, key.name, columns=queue_facts.COLUMNS, **_totals(node))
-        facts = queue_facts.read_facts(item, None, node)
+        facts = queue_facts.read_facts(self._queue(key.vhost, key.name, node), None, node)
         if facts.kind == "stream" or facts.exclusive:  # neither answers a passive declare truthfully
             return facts
         with self._link(key.vhost) as link:
@@ -75,6 +76,19 @@ class RabbitBroker:
         except BrokerError as error:
             return [Probe(subject, False, str(error))]
 
+    def _queue(self, vhost: str, name: str, node: queue_facts.Node) -> Json:
+        return self._with_policies(
+            [self._api.get("queues", vhost, name, columns=queue_facts.COLUMNS, **_totals(node))]
+        )[0]
+
+    def _with_policies(self, items: list[Json]) -> list[Json]:
+        if lacking := [item for item in items if not queue_facts.knows_policy(item)]:
+            with suppress(Denied):
+                policies = self._api.get("policies"), self._api.get("operator-policies")
+                for item in lacking:
+                    item["effective_policy_definition"] = effective_policy(item, *policies)
+        return items
+
     def _node(self) -> queue_facts.Node:
         return queue_facts.read_overview(self._api.get("overview"))
 
@@ -88,7 +102,7 @@ class RabbitBroker:
         return {name: build_topology(exchanges[name], bindings[name], policies[name]) for name in exchanges}
 
     def _destination(self, vhost: str, queue: str) -> Destination:
-        item = self._api.get("queues", vhost, queue, columns=queue_facts.COLUMNS)
+        item = self._queue(vhost, queue, self._node())
         route = queue_facts.dead_letter_route(item)
         return Destination(self._topologies(vhost)[vhost], route, route is not None or queue_facts.knows_policy(item))
 

@@ -81,8 +81,8 @@ class Management:
 
     def _checked(self, status: int, reply: Any, path: tuple[str, ...]) -> Any:
         reason = str(reply.get("reason", "")) if isinstance(reply, dict) else ""
-        if status == 401 and reason == "Not management user":
-            raise Denied(f"{self._name}: user '{self._user}' needs the management tag")
+        if status == 401 and reason.startswith("Not ") and reason.endswith(" user"):
+            raise Denied(f"{self._name}: user '{self._user}' needs the {reason.split()[1]} tag")
         if status == 401 and "virtual host" in reason:
             raise Denied(f"{self._name}: user '{self._user}' has no permission on vhost {path[1]}")
         if status in (401, 403):

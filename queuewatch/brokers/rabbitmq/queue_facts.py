@@ -57,22 +57,21 @@ def read_facts(item: Json, topology: Topology | None, node: Node) -> QueueFacts:
         counters=_counters(item) if node.counting and not problem else None,
         head_timestamp=epoch_seconds(figures.get("head_message_timestamp")),
         dead_letters_to=topology.dead_letter_targets(item["name"], route) if topology and routes_known else None,
-        durable=item.get("durable", True),
-        auto_delete=item.get("auto_delete", False),
-        exclusive=item.get("exclusive", False),
+        durable=item.get("durable") is not False,
+        auto_delete=bool(item.get("auto_delete")),
+        exclusive=bool(item.get("exclusive")),
         ttl_s=None if ttl_ms is None else ttl_ms / 1000,
         delivery_limit=_delivery_limit(item, node) if kind == "quorum" else "none",
         max_length=_lowest(item, "max-length"),
         max_bytes=_lowest(item, "max-length-bytes"),
         overflow=_overflow(item, kind),
-        policy="known" if knows_policy(item) else "awaited" if node.has_stats else "hidden",
+        policy_known=knows_policy(item),
         problem=problem,
     )
 
 
 def knows_policy(item: Json) -> bool:
-    """A queue's first statistics, and with them its policy, come a few seconds after it is declared."""
-    return "effective_policy_definition" in item
+    return item.get("effective_policy_definition") is not None
 
 
 def dead_letter_route(item: Json) -> DeadLetterRoute | None:

@@ -12,13 +12,12 @@ from typing import Any
 
 from pika import spec
 
-from queuewatch.brokers.protocol import Delivery
+from queuewatch.brokers.protocol import BATCH_BYTES, Delivery
 from queuewatch.brokers.rabbitmq.link import Link
 from queuewatch.errors import BrokerError, Denied
 from queuewatch.letters import amqp
 from queuewatch.model import Message, QueueFacts
 
-BATCH_BYTES = 16_000_000
 RELEASE_S = 3
 QUIET_S = 0.5  # without a delivery, before asking whether the queue has run dry
 
@@ -31,6 +30,7 @@ class RabbitReader:
         self._arrived: deque[Delivery] = deque()
         self._arrived_bytes = 0
         self._held: dict[int, None] = {}  # tags, in order
+        self._due: list[int] = []  # to be acknowledged
         self._consumer: str | None = None
         self._slices = self._owed = self._answers = 0
         self._acked_singly = False
@@ -46,6 +46,10 @@ class RabbitReader:
     @property
     def whole(self) -> bool:
         return not self._unread and not self._arrived
+
+    @property
+    def overdrawn(self) -> bool:
+        return bool(self._arrived or self._owed)
 
     def receive(self, limit: int) -> list[Delivery]:
         try:
@@ -70,8 +74,15 @@ class RabbitReader:
         if not deliveries:
             return
         self._channel.raise_if_ended()
+        self._due += [delivery.handle for delivery in deliveries]
+        if not self._owed:  # an acknowledgement would give the slice's consumer new credit
+            self._acknowledge()
+
+    def _acknowledge(self) -> None:
         self._finish_slice()
-        tags = {delivery.handle for delivery in deliveries}
+        tags, self._due = set(self._due), []
+        if not tags:
+            return
         kept = next((tag for tag in self._held if tag not in tags), max(tags) + 1)
         if leading := [tag for tag in tags if tag < kept]:
             self._channel.pika.basic_ack(max(leading), multiple=True)
@@ -84,6 +95,8 @@ class RabbitReader:
 
     def close(self) -> None:
         with self._link:
+            if self._due:
+                self._acknowledge()
             if self._acked_singly and self._facts.kind == "quorum":
                 self._let_acks_reach_the_leader()
             self._channel.close()
@@ -100,8 +113,8 @@ class RabbitReader:
         self._channel.expect(lambda: self._answers > before)
 
     def _consume(self, limit: int) -> None:
-        if self._consumer is None and self._unread and self._wants_more(limit):
-            self._start_slice(max(self._fitting(limit - len(self._arrived)), self._ahead))
+        if self._consumer is None and self._unread and not self._arrived:
+            self._start_slice(max(self._fitting(limit), self._ahead))
         last_progress = time.monotonic()
         while self._owed and self._wants_more(limit):
             owed = self._owed
@@ -130,7 +143,6 @@ class RabbitReader:
         self._channel.call(self._channel.pika.basic_consume, self._queue, self._on_message, consumer_tag=self._consumer)
 
     def _finish_slice(self) -> None:
-        """Must come before an acknowledgement, which would give the consumer new credit."""
         if self._consumer is not None:
             consumer, self._consumer, self._owed = self._consumer, None, 0
             if consumer in self._channel.pika.consumer_tags:  # deleting the queue cancels it for us
