@@ -300,6 +300,16 @@ class Letter(NamedTuple):
         return place + doubt + (f", in job {self.job_id}" if self.job_id else "")
 
 
+class Item(NamedTuple):
+    """As much of a letter as a job needs to send it."""
+
+    id: int
+    state: LetterState
+    origin: str | None
+    size: int
+    group_id: str | None
+
+
 class Cause(NamedTuple):
     id: str
     dlq_id: int

@@ -42,8 +42,15 @@ class DlqReader(Protocol):
     def overdrawn(self) -> bool:
         """The broker has delivered more than fitted into one batch. Where releasing harms, store it all first."""
 
+    @property
+    def removals_put_off(self) -> bool:
+        """Earlier removals wait until the broker has delivered all that was asked for."""
+
     def receive(self, limit: int) -> list[Delivery]:
         """At most `limit` more messages; none at the end."""
+
+    def send_for(self, batch: int, wanted: int) -> None:
+        """Lets the broker deliver another batch meanwhile, but no more than are `wanted` beyond those handed over."""
 
     def remove(self, deliveries: Sequence[Delivery]) -> None: ...
 

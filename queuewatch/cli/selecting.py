@@ -1,5 +1,6 @@
 """Turns --dlq, --cause and --id into a DLQ and a selection of its letters."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, NamedTuple
 
@@ -8,11 +9,12 @@ import typer
 from queuewatch.cli import options
 from queuewatch.cli.options import LARGEST_ID
 from queuewatch.cli.output import say
+from queuewatch.collectors import dlq_pass
 from queuewatch.collectors.metrics import collect_metrics
 from queuewatch.context import Context
-from queuewatch.errors import BrokerError, UsageError
+from queuewatch.errors import BrokerError, NotFound, UsageError
 from queuewatch.model import LetterState, Queue, Selection
-from queuewatch.store import letters, queues
+from queuewatch.store import leases, letters, queues
 
 MAX_IDS = 10_000
 
@@ -54,7 +56,7 @@ def select(
         dlq = options.find_dlq(context, wanted.dlq, wanted.broker, wanted.vhost)
         if not selection.is_whole_dlq and dlq_holding(context, selection).id != dlq.id:
             raise UsageError(f"those letters are not in {wanted.dlq}")
-    return dlq, replace(selection, dlq_id=dlq.id)
+    return _looked_at(context, dlq) if live else dlq, replace(selection, dlq_id=dlq.id)
 
 
 def dlq_holding(context: Context, selection: Selection) -> Queue:
@@ -75,6 +77,15 @@ def dlq_holding(context: Context, selection: Selection) -> Queue:
     if dlq is None or dlq.key.broker not in context.brokers:
         raise UsageError("the broker of those letters is no longer in the configuration")
     return dlq
+
+
+def _looked_at(context: Context, dlq: Queue) -> Queue:
+    """Statistics lag, and a job may be about to freeze the depth."""
+    with suppress(NotFound), leases.hold(context.store, dlq_pass.lease_name(dlq)) as lease:
+        if lease and dlq.role == "dlq":
+            dlq_pass.look(context, dlq)
+    with context.store.read() as db:
+        return queues.by_id(db, dlq.id) or dlq
 
 
 def _refresh(context: Context, brokers: set[str]) -> None:

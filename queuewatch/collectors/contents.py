@@ -22,6 +22,7 @@ CAPTURE_TURN_S = 30  # then the broker's other DLQs get their turn
 LETTERS_PER_IDLE_S = 100  # after copying 6,000 letters, wait a minute
 RECHECK_S = 60
 SQS_PER_REQUEST = 10
+REFILED_AT_ONCE = 100
 
 
 def collect_contents(context: Context, broker: str, stop: threading.Event, *, at_once: bool = False) -> list[str]:
@@ -105,9 +106,10 @@ def read_dlq(
     if mode == "capture":
         deadline = time.monotonic() + turn_s
         with open_pass(context, dlq, lease) as reading:
-            while reading.reader.overdrawn or not (stop.is_set() or time.monotonic() > deadline):
-                if not (deliveries := reading.receive()):
+            while (going_on := not stop.is_set() and time.monotonic() < deadline) or reading.reader.overdrawn:
+                if not (deliveries := reading.receive(BATCH)):
                     break
+                reading.send_for(BATCH if going_on else 0)
                 reading.capture(deliveries)
     elif _changed(context, dlq, dlq.facts.depth):
         _copy(context, dlq, lease, stop, allowance)
@@ -175,7 +177,7 @@ def _refile(context: Context, dlq: Queue, neighbours: Sequence[Queue]) -> None:
     after = 0
     while True:
         with context.store.write() as db:
-            batch = intake.waiting_after(db, dlq.id, after, BATCH // 10)
+            batch = intake.waiting_after(db, dlq.id, after, REFILED_AT_ONCE)
             if not batch:
                 queues.change_dlq(db, dlq.id, origin_basis=basis)
                 return

@@ -18,7 +18,7 @@ from queuewatch.model import DlqState, Job, Queue, QueueFacts
 from queuewatch.store import Db, audit, custody, intake, letters, queues
 from queuewatch.store.leases import Lease
 
-BATCH = 1000
+BATCH = 2000
 MAX_HOLD_S = 240  # with the last batch and the release, under five minutes
 # A broker that crashes forgets acknowledgements that it had not yet written down.
 BROKER_FORGETS_S = 10
@@ -60,7 +60,7 @@ def open_pass(
     context: Context, dlq: Queue, lease: Lease, job: Job | None = None, ahead: int = 0
 ) -> Iterator["DlqPass"]:
     """`dlq` comes from `look`."""
-    _letters_that_fit(context, dlq)
+    _require_room(context, _letters_that_fit(context, dlq))
     reader = context.brokers[dlq.key.broker].read(dlq.key, dlq.facts, ahead)
     try:
         reading = DlqPass(context, dlq, lease, reader, job)
@@ -78,16 +78,21 @@ def open_pass(
 
 
 def _letters_that_fit(context: Context, dlq: Queue) -> int:
-    fitting = hazards.letters_that_fit(dlq.facts, custody.spare_bytes(context.store))
-    if not fitting:
+    return hazards.letters_that_fit(dlq.facts, custody.spare_bytes(context.store))
+
+
+def _require_room(context: Context, letters: int) -> int:
+    if not letters:
         raise DiskNearlyFull(f"the disk of the store, {context.store.path}, is nearly full")
-    return fitting
+    return letters
 
 
 class DlqPass:
     def __init__(self, context: Context, dlq: Queue, lease: Lease, reader: DlqReader, job: Job | None) -> None:
         self.dlq, self.reader = dlq, reader
         self._context, self._lease = context, lease
+        mode = context.config.for_queue(dlq.key).dead_letters
+        self.release_is_harmful = hazards.release_hazard(dlq.facts, dlq.dlq, mode) is not None
         self._deadline = time.monotonic() + MAX_HOLD_S
         self._held: dict[int, int] = {}  # a delivery's handle, and how often that message has been delivered
         self._last_removal_at: float | None = None
@@ -113,16 +118,21 @@ class DlqPass:
     def overdue(self) -> bool:
         return time.monotonic() > self._deadline
 
-    def receive(self, limit: int = BATCH) -> list[Delivery]:
-        if self.reader.overdrawn:  # it has been delivered, so the reserve must take it
-            return self.reader.receive(limit)
-        return self.reader.receive(min(limit, _letters_that_fit(self._context, self.dlq)))
+    def receive(self, limit: int) -> list[Delivery]:
+        if not self.reader.overdrawn:  # what has been delivered already must go into the reserve
+            limit = min(limit, _require_room(self._context, _letters_that_fit(self._context, self.dlq)))
+        return self.reader.receive(limit)
+
+    def send_for(self, wanted: int) -> None:
+        """Only where a delivery costs nothing: elsewhere each letter received and not yet stored is at risk."""
+        if wanted > 0 and not self.release_is_harmful and _letters_that_fit(self._context, self.dlq) > 3 * BATCH:
+            self.reader.send_for(BATCH, wanted)
 
     def record(self, db: Db, deliveries: Sequence[Delivery], *, capture: bool = False) -> list[Held]:
         self._lease.renew(db)
         now = time.time()
         batch = self._recogniser.recognise(db, deliveries, now, capture)
-        self._held |= {held.delivery.handle: held.marks.deliveries for held in batch}
+        self._held |= {held.delivery.handle: held.deliveries for held in batch}
         if capture:
             self.announce_removal(db, batch, now)
         else:
@@ -143,9 +153,8 @@ class DlqPass:
             **self._times(),
         )
         self._removal_owed = True
-        if not self.reader.overdrawn:  # until then the reader puts its acknowledgements off
+        if self._last_removal_at is None or not self.reader.removals_put_off:
             self._last_removal_at = now
-        self._last_removal_at = self._last_removal_at or now
 
     def remove(self, batch: Sequence[Held]) -> None:
         self.reader.remove([held.delivery for held in batch])

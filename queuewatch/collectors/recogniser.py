@@ -7,7 +7,7 @@ from typing import NamedTuple
 from queuewatch.brokers.protocol import Delivery
 from queuewatch.config import Config
 from queuewatch.letters.causes import Surroundings, file_under, find_cause
-from queuewatch.letters.reading import read_marks
+from queuewatch.letters.reading import identify, read_marks
 from queuewatch.model import Job, LetterState, Marks, Queue
 from queuewatch.store import Db, intake, queues
 from queuewatch.store.intake import Arrival, Known
@@ -19,8 +19,13 @@ CLOCK_SKEW_S = 300  # between us and the broker, which dates the failure
 class Held(NamedTuple):
     delivery: Delivery
     letter_id: int
-    marks: Marks
-    leftover: bool = False  # we had already removed it, and SQS delivered it all the same
+    deliveries: int
+    state: LetterState | None = None  # as the store had it; None for a new letter
+
+    @property
+    def leftover(self) -> bool:
+        """We had already removed it, and SQS delivered it all the same."""
+        return self.state not in (None, "queued", "gone")
 
 
 def surroundings(config: Config, dlq: Queue, neighbours: Sequence[Queue]) -> Surroundings:
@@ -44,29 +49,46 @@ class Recogniser:
         # Among identical letters, the job's own come first: it cannot matter which of the messages it takes.
         waiting = sorted(intake.in_dlq(db, dlq.id), key=lambda known: known.job_id != job_id)
         self._unseen = _by_fingerprint(waiting + intake.gone_with_a_past(db, dlq.id))
+        self._known_ahead = len(waiting)
         self._removed: dict[bytes, list[Known]] | None = None
         self._last_id_before = intake.last_id(db)
         self._unsettled = _by_fingerprint(intake.unsettled(db, dlq.id))
 
     def recognise(self, db: Db, deliveries: Sequence[Delivery], now: float, capture: bool) -> list[Held]:
         """Stores those that are new."""
-        marks = [read_marks(self._dlq.facts, delivery.message) for delivery in deliveries]
-        unique = self._dlq.facts.on_sqs
-        by_id = intake.by_unique_key(db, self._dlq.id, [mark.fingerprint for mark in marks]) if unique else {}
-        known = [_take(self._unseen, mark.fingerprint) or by_id.get(mark.fingerprint) for mark in marks]
-        new = [(delivery, mark) for delivery, mark, match in zip(deliveries, marks, known, strict=True) if not match]
-        awaited = intake.awaited_keys(db, {mark.content_key for _, mark in new})
-        arrivals = [self._arrival(db, delivery, mark, now, mark.content_key in awaited) for delivery, mark in new]
-        state: LetterState = "captured" if capture else "queued"
-        new_ids = iter(intake.add(db, self._dlq.id, arrivals, now, state=state, removed=capture, unique=unique))
-        intake.mark_queued(db, [match.id for match in known if match and match.state == "gone"])
+        facts, held, new = self._dlq.facts, list[Held | None](), []
+        for delivery in deliveries:
+            # A pass meets mostly known letters or mostly new ones, and a known one need not be read in full.
+            marks = None if self._known_ahead else read_marks(facts, delivery.message)
+            fingerprint, times = (marks.fingerprint, marks.deliveries) if marks else identify(facts, delivery.message)
+            if match := _take(self._unseen, fingerprint):
+                self._known_ahead = max(0, self._known_ahead - 1)
+                held.append(Held(delivery, match.id, times, state=match.state))
+            else:
+                held.append(None)
+                new.append((delivery, marks or read_marks(facts, delivery.message)))
+        added = iter(self._add(db, new, now, capture))
+        batch = [known or next(added) for known in held]
+        intake.mark_queued(db, [item.letter_id for item in batch if item.state == "gone"])
         if capture:
-            intake.mark_captured(db, [match.id for match in known if match and match.state in ("queued", "gone")], now)
+            intake.mark_captured(db, [item.letter_id for item in batch if item.state in ("queued", "gone")], now)
+        return batch
+
+    def _add(self, db: Db, unmatched: Sequence[tuple[Delivery, Marks]], now: float, capture: bool) -> list[Held]:
+        if not unmatched:
+            return []
+        dlq, unique = self._dlq, self._dlq.facts.on_sqs
+        by_id = intake.by_unique_key(db, dlq.id, [marks.fingerprint for _, marks in unmatched]) if unique else {}
+        new = [(delivery, marks) for delivery, marks in unmatched if marks.fingerprint not in by_id]
+        awaited = intake.awaited_keys(db, {marks.content_key for _, marks in new})
+        arrivals = [self._arrival(db, delivery, marks, now, marks.content_key in awaited) for delivery, marks in new]
+        state: LetterState = "captured" if capture else "queued"
+        ids = iter(intake.add(db, dlq.id, arrivals, now, state=state, removed=capture, unique=unique))
         return [
-            Held(delivery, match.id, mark, match.state not in ("queued", "gone"))
-            if match
-            else Held(delivery, next(new_ids), mark)
-            for delivery, mark, match in zip(deliveries, marks, known, strict=True)
+            Held(delivery, known.id, 0, known.state)
+            if (known := by_id.get(marks.fingerprint))
+            else Held(delivery, next(ids), marks.deliveries)
+            for delivery, marks in unmatched
         ]
 
     def unseen(self) -> list[Known]:

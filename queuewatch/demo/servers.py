@@ -43,6 +43,12 @@ def dummy_aws_environment(directory: Path) -> dict[str, str]:
     }
 
 
+def use_dummy_aws(directory: Path) -> None:
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        del os.environ[name]
+    os.environ.update(dummy_aws_environment(directory))
+
+
 class _Server:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
@@ -113,9 +119,12 @@ class SqsEmulator(_Server):
 
 
 class RabbitNode(_Server):
-    def __init__(self, directory: Path, executable: Path = RABBITMQ_SERVER, statistics_ms: int = 5000) -> None:
+    def __init__(
+        self, directory: Path, executable: Path = RABBITMQ_SERVER, statistics_ms: int = 5000, settings: str = ""
+    ) -> None:
         super().__init__(directory)
-        self._executable, self._statistics_ms = executable, statistics_ms
+        self.executable, self._statistics_ms = executable, statistics_ms
+        self._settings = settings
         self.port, self.management_port, self._node_port, self._epmd_port = free_ports(4)
         self.url = f"amqp://guest:guest@127.0.0.1:{self.port}"
         self.management_url = f"http://127.0.0.1:{self.management_port}"
@@ -127,12 +136,12 @@ class RabbitNode(_Server):
             "management.tcp.ip = 127.0.0.1\n"
             f"management.tcp.port = {self.management_port}\n"
             "distribution.listener.interface = 127.0.0.1\n"
-            f"collect_statistics_interval = {self._statistics_ms}\n"
+            f"collect_statistics_interval = {self._statistics_ms}\n{self._settings}\n"
         )
-        self._spawn([str(self._executable)], self._environment())
+        self._spawn([str(self.executable)], self.environment())
         self._await("RabbitMQ", self._try_once)
 
-    def _environment(self) -> dict[str, str]:
+    def environment(self) -> dict[str, str]:
         return {
             "RABBITMQ_NODENAME": f"queuewatch{self.port}@localhost",
             "RABBITMQ_DIST_PORT": str(self._node_port),

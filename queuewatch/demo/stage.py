@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +15,7 @@ from queuewatch.config import RabbitSettings, SqsSettings, load_config
 from queuewatch.context import open_context
 from queuewatch.demo.on_rabbitmq import RabbitWiring
 from queuewatch.demo.on_sqs import SqsWiring
-from queuewatch.demo.servers import RABBITMQ_SERVER, RabbitNode, SqsEmulator, dummy_aws_environment
+from queuewatch.demo.servers import RABBITMQ_SERVER, RabbitNode, SqsEmulator, use_dummy_aws
 from queuewatch.demo.shop import run_shop
 from queuewatch.web.server import exit_cleanly_on_sigterm, serve
 
@@ -38,9 +37,7 @@ def run_demo(port: int, with_rabbitmq: bool) -> None:
     exit_cleanly_on_sigterm()
     with ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="queuewatch-demo-")))
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
-            del os.environ[name]
-        os.environ.update(dummy_aws_environment(directory))
+        use_dummy_aws(directory)
         brokers = _start_brokers(stack, directory, with_rabbitmq)
         pager = HTTPServer(("127.0.0.1", 0), _Pager)
         threading.Thread(target=pager.serve_forever, daemon=True).start()

@@ -28,14 +28,13 @@ class Resend(NamedTuple):
     user_id: bytes | None
 
 
-class _Headers(NamedTuple):
-    kept: bytes  # without the bookkeeping
-    stable_digest: bytes
-    content_digest: bytes
-    deaths: tuple[Death, ...] = ()
-    had_deadline: bool = False
-    deliveries: int = 0
-    has_cc: bool = False
+class _Parts(NamedTuple):
+    exchange: bytes
+    routing_key: bytes
+    raw: bytes
+    properties: dict[str, bytes]
+    headers: list[wire.Entry]
+    readable: bool = True
 
 
 def pack(exchange: bytes, routing_key: bytes, properties: bytes) -> bytes:
@@ -57,55 +56,53 @@ def epoch_seconds(timestamp: object) -> float | None:
     return None
 
 
-def read_marks(message: Message) -> Marks:
-    exchange, routing_key, raw = unpack(message.envelope)
-    try:
-        properties = wire.split_properties(raw)
-    except wire.Malformed:
-        properties = {"unreadable": raw}
-    headers = _read_headers(properties.pop("headers", b""))
-    body = sha256(message.body).digest()
-    ids = (properties.get("message_id"), properties.get("correlation_id"), properties.get("type"))
+def identify(message: Message, counted: bool) -> tuple[bytes, int]:
+    """The fingerprint and the deliveries. `counted` is for queues that write each delivery into the headers."""
+    if not counted:
+        return sha256(message.envelope + message.body).digest()[:16], 1
+    parts = _split(message)
+    headers = dict(parts.headers)
+    # Sorted, because RabbitMQ 4 reorders headers when it adds one.
+    stable = sorted([name + value for name, value in headers.items() if name not in _DELIVERY_COUNTS])
+    others = [name.encode() + value for name, value in parts.properties.items() if name != "headers"]
+    fingerprint = sha256(b"\0".join((parts.exchange, parts.routing_key, *others, *stable, message.body))).digest()[:16]
+    return fingerprint, 1 + _read_count(headers.get(b"x-delivery-count", b"V"))
+
+
+def read_marks(message: Message, counted: bool = True) -> Marks:
+    parts, (fingerprint, deliveries) = _split(message), identify(message, counted)
+    properties, headers = parts.properties, dict(parts.headers)
+    deaths, had_deadline = _read_deaths(headers.get(b"x-death", b"V"))
+    own = sorted([name + value for name, value in headers.items() if not describes_a_failure(name)])
+    ids = (properties.get("message_id", b""), properties.get("correlation_id", b""), properties.get("type", b""))
     user_id = properties.get("user_id")
     return Marks(
-        fingerprint=sha256(body + headers.stable_digest + repr((exchange, routing_key, properties)).encode()).digest()[
-            :16
-        ],
-        content_key=sha256(body + headers.content_digest + repr(ids).encode()).digest()[:16],
+        fingerprint=fingerprint,
+        content_key=sha256(b"\0".join((*ids, *own, message.body))).digest()[:16],
         size=len(message.body),
-        deaths=headers.deaths,
-        failed_at=headers.deaths[0].time if headers.deaths else None,
-        deliveries=headers.deliveries + 1,
+        deaths=deaths,
+        failed_at=deaths[0].time if deaths else None,
+        deliveries=deliveries,
         user_id=None if user_id is None else _text(user_id),
         transient=properties.get("delivery_mode") != b"\x02",
-        had_deadline=headers.had_deadline,
+        had_deadline=had_deadline,
     )
 
 
 def prepare_resend(message: Message, origin: str | None) -> Resend:
     """Cuts out the broker's failure bookkeeping, and keeps every other byte."""
-    _, routing_key, raw = unpack(message.envelope)
-    try:
-        properties = wire.split_properties(raw)
-    except wire.Malformed:
-        return Resend(raw, None, routing_key, has_cc=True, user_id=None)
-    table = properties.get("headers", b"")
-    headers = _read_headers(table)
-    if len(headers.kept) != len(table):
-        if headers.kept:
-            properties["headers"] = headers.kept
+    _, routing_key, raw, properties, entries, readable = _split(message)
+    kept = [entry for entry in entries if entry[0] not in _BOOKKEEPING]
+    if len(kept) != len(entries):
+        if kept:
+            properties["headers"] = wire.join_table(kept)
         else:
             del properties["headers"]
         raw = wire.join_properties(properties)
-    at_origin = next((death for death in headers.deaths if death.queue == origin), None)
-    death = at_origin or next(iter(headers.deaths), None)
-    return Resend(
-        raw,
-        at_origin.exchange if at_origin else None,
-        death.routing_key if death and death.routing_key is not None else routing_key,
-        headers.has_cc,
-        properties.get("user_id"),
-    )
+    headers = dict(entries)
+    exchange, key_before = _way_in(headers.get(b"x-death", b"V"), origin)
+    has_cc = b"CC" in headers or b"BCC" in headers or not readable
+    return Resend(raw, exchange, routing_key if key_before is None else key_before, has_cc, properties.get("user_id"))
 
 
 def prepare_return(message: Message) -> Resend:
@@ -128,33 +125,33 @@ def describe(message: Message) -> dict[str, object]:
     return shown
 
 
-# Letters of one incident mostly share their headers, and a replay reads each letter twice.
-@lru_cache(maxsize=256)
-def _read_headers(table: bytes) -> _Headers:
+def _split(message: Message) -> _Parts:
+    exchange, routing_key, raw = unpack(message.envelope)
     try:
-        entries = wire.split_table(table)
+        properties = wire.split_properties(raw)
+        return _Parts(exchange, routing_key, raw, properties, wire.split_table(properties.get("headers", b"")))
     except wire.Malformed:
-        digest = sha256(table).digest()
-        return _Headers(table, digest, digest, has_cc=True)
-    values = dict(entries)
-    # Sorted, because RabbitMQ 4 reorders headers.
-    stable = sorted(entry for entry in values.items() if entry[0] not in _DELIVERY_COUNTS)
-    deaths, had_deadline = _read_deaths(values.get(b"x-death", b"V"))
-    deliveries = 0
+        return _Parts(exchange, routing_key, raw, {"unreadable": raw}, [], readable=False)
+
+
+@lru_cache(maxsize=256)
+def _read_count(header: bytes) -> int:
     with suppress(wire.Malformed):
-        if isinstance(number := wire.decode_value(values.get(b"x-delivery-count", b"V")), int):
-            deliveries = min(max(number, 0), 1_000_000)
-    return _Headers(
-        kept=wire.join_table(entry for entry in entries if entry[0] not in _BOOKKEEPING),
-        stable_digest=sha256(wire.join_table(stable)).digest(),
-        content_digest=sha256(wire.join_table(entry for entry in stable if not describes_a_failure(entry[0]))).digest(),
-        deaths=deaths,
-        had_deadline=had_deadline,
-        deliveries=deliveries,
-        has_cc=b"CC" in values or b"BCC" in values,
-    )
+        if isinstance(number := wire.decode_value(header), int):
+            return min(max(number, 0), 1_000_000)
+    return 0
 
 
+@lru_cache(maxsize=256)
+def _way_in(header: bytes, origin: str | None) -> tuple[bytes | None, bytes | None]:
+    """The exchange and routing key by which the origin received it."""
+    deaths, _ = _read_deaths(header)
+    if at_origin := next((death for death in deaths if death.queue == origin), None):
+        return at_origin.exchange, at_origin.routing_key
+    return None, deaths[0].routing_key if deaths else None
+
+
+# Letters that failed in the same second share this header.
 @lru_cache(maxsize=256)
 def _read_deaths(header: bytes) -> tuple[tuple[Death, ...], bool]:
     try:

@@ -6,6 +6,7 @@ Client libraries widen integers, rewrite timestamps and fail on deep nesting. Sl
 import struct
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
 
 # Name and fixed width, in wire order. 0 is a short string, and -1 a table.
@@ -30,6 +31,7 @@ _PROPERTIES = tuple(
         )
     )
 )
+_FLAGS = {name: flag for name, flag, _ in _PROPERTIES}
 NUMERIC_PROPERTIES = frozenset(name for name, _, width in _PROPERTIES if width > 0)
 
 _NUMBERS = {ord(tag): struct.Struct(f">{code}") for tag, code in zip("tbBsUuIilLfdT", "?bBhhHiIqqfdQ", strict=True)}
@@ -49,18 +51,22 @@ class Timestamp(NamedTuple):
     value: int
 
 
+@lru_cache(maxsize=256)
+def _present(flags: int) -> tuple[tuple[str, int], ...]:
+    return tuple((name, width) for name, flag, width in _PROPERTIES if flags & flag)
+
+
 def split_properties(raw: bytes) -> dict[str, bytes]:
     """The properties that are present, each without its length prefix."""
     flags, offset, found = int.from_bytes(raw[:2]), 2, {}
     try:
-        for name, flag, width in _PROPERTIES:
-            if flags & flag:
-                if width == 0:
-                    width, offset = raw[offset], offset + 1
-                elif width < 0:
-                    width, offset = _length_at(raw, offset)[0], offset + 4
-                found[name] = raw[offset : offset + width]
-                offset += width
+        for name, width in _present(flags):
+            if width == 0:
+                width, offset = raw[offset], offset + 1
+            elif width < 0:
+                width, offset = _length_at(raw, offset)[0], offset + 4
+            found[name] = raw[offset : offset + width]
+            offset += width
     except (IndexError, struct.error):
         raise Malformed from None
     if offset != len(raw) or flags & 3:
@@ -69,13 +75,12 @@ def split_properties(raw: bytes) -> dict[str, bytes]:
 
 
 def join_properties(properties: dict[str, bytes]) -> bytes:
-    flags, pieces = 0, []
-    for name, flag, width in _PROPERTIES:
-        if name in properties:
-            flags |= flag
-            value = properties[name]
-            pieces.append(value if width > 0 else len(value).to_bytes(4 if width else 1) + value)
-    return flags.to_bytes(2) + b"".join(pieces)
+    flags = sum(map(_FLAGS.__getitem__, properties))
+    pieces = [flags.to_bytes(2)]
+    for name, width in _present(flags):
+        value = properties[name]
+        pieces.append(value if width > 0 else len(value).to_bytes(4 if width else 1) + value)
+    return b"".join(pieces)
 
 
 def _value_end(data: bytes, offset: int) -> int:
@@ -90,17 +95,24 @@ def _value_end(data: bytes, offset: int) -> int:
 
 
 def split_table(table: bytes) -> list[Entry]:
-    entries, offset = [], 0
-    while offset < len(table):
-        start = offset + 1 + table[offset]
-        end = _value_end(table, start)
-        entries.append((table[offset + 1 : start], table[start:end]))
-        offset = end
+    entries, offset, size = [], 0, len(table)
+    try:
+        # Runs for every header of every letter, so `_value_end` is written out here.
+        while offset < size:
+            name_at = offset + 1
+            value_at = name_at + table[offset]
+            tag = table[value_at]
+            offset = value_at + (5 + _length_at(table, value_at + 1)[0] if tag in _SIZED else 1 + _WIDTHS[tag])
+            entries.append((table[name_at:value_at], table[value_at:offset]))
+    except (IndexError, KeyError, struct.error):
+        raise Malformed from None
+    if offset != size:
+        raise Malformed
     return entries
 
 
 def join_table(entries: Iterable[Entry]) -> bytes:
-    return b"".join(len(name).to_bytes() + name + value for name, value in entries)
+    return b"".join([len(name).to_bytes() + name + value for name, value in entries])
 
 
 def decode_value(value: bytes, depth: int = 0) -> object:

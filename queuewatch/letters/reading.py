@@ -16,7 +16,11 @@ class ShownBody(NamedTuple):
 
 
 def read_marks(dlq: QueueFacts, message: Message) -> Marks:
-    return sqs.read_marks(message) if dlq.on_sqs else amqp.read_marks(message)
+    return sqs.read_marks(message) if dlq.on_sqs else amqp.read_marks(message, dlq.kind != "classic")
+
+
+def identify(dlq: QueueFacts, message: Message) -> tuple[bytes, int]:
+    return (sqs.read_marks(message).fingerprint, 0) if dlq.on_sqs else amqp.identify(message, dlq.kind != "classic")
 
 
 def describe_envelope(dlq: QueueFacts, message: Message) -> dict[str, object]:

@@ -23,15 +23,19 @@ def capture(shift: Shift) -> None:
 def _capture_until_overdue(shift: Shift) -> bool:
     """False once the DLQ has no more to give."""
     with shift.reading() as reading:
-        while shift.job.unread and (reading.reader.overdrawn or not reading.overdue):
+        while shift.job.unread:
+            going_on = shift.is_running and not reading.overdue
+            if not (going_on or reading.reader.overdrawn):
+                break
             deliveries = reading.receive(min(BATCH, shift.job.unread))
             if not deliveries:
                 return False
+            reading.send_for(shift.job.unread - len(deliveries) if going_on else 0)
             with shift.write() as db:
                 batch = reading.record(db, deliveries, capture=True)
                 jobs.count_captured(db, shift.job.id, sum(not held.leftover for held in batch))
                 shift.job = find_job(db, shift.job.id)
             reading.remove(batch)
-            if not reading.reader.overdrawn:
-                shift.checkpoint()
+    if shift.job.unread:
+        shift.checkpoint()
     return True

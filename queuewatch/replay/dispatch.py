@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 
 from queuewatch.brokers.protocol import Outgoing, Sender
 from queuewatch.letters.reading import read_marks
-from queuewatch.model import HELD_BACK, SENT, Letter, Message, Outcome
+from queuewatch.model import HELD_BACK, SENT, Item, Message, Outcome
 from queuewatch.replay.gate import Gate
 from queuewatch.replay.gathering import Source
 from queuewatch.replay.pace import Pace
 from queuewatch.replay.shift import Shift
-from queuewatch.store import jobs, journal
+from queuewatch.store import jobs, journal, queues
 
 
 class Dispatch:
@@ -27,7 +27,7 @@ class Dispatch:
             with self._shift.context.store.read() as db:
                 self._stopped_groups = journal.stopped_groups(db, self._shift.job.id, self._shift.job.up_to)
 
-    def __call__(self, letters: Sequence[Letter], messages: Mapping[int, Message], source: Source | None) -> None:
+    def __call__(self, letters: Sequence[Item], messages: Mapping[int, Message], source: Source | None) -> None:
         shift, started = self._shift, time.monotonic()
         outcomes = self._objections(letters)
         going = [letter for letter in letters if letter.id not in outcomes]
@@ -39,6 +39,8 @@ class Dispatch:
             shift.confirm_running(db)
             journal.mark_sending(db, shift.job.id, [letter.id for letter in going])
         results = self._sender.send(outgoing)
+        if source and not self._sender.broken:
+            source.reading.send_for(source.wanted_next)
         outcomes |= zip((letter.id for letter in going), results, strict=True)
         sent = {letter.id: out for letter, out, result in zip(going, outgoing, results, strict=True) if result == SENT}
         leaving = [source.held[letter_id] for letter_id in sent] if source else []
@@ -47,6 +49,8 @@ class Dispatch:
             journal.record(db, shift.job, outcomes, now)
             if source and leaving:
                 source.reading.announce_removal(db, leaving, now)
+            if shift.job.kind == "put_back":  # the broker's own count lags
+                queues.change_dlq(db, shift.dlq.id, ready=queues.dlq_state(db, shift.dlq.id).ready + len(sent))
             if self._edited_body is not None:
                 for letter_id, out in sent.items():
                     journal.await_as(db, letter_id, read_marks(shift.dlq.facts, out.message).content_key)
@@ -65,7 +69,7 @@ class Dispatch:
     def _as_edited(self, message: Message) -> Message:
         return message if self._edited_body is None else message._replace(body=self._edited_body)
 
-    def _objections(self, letters: Sequence[Letter]) -> dict[int, Outcome]:
+    def _objections(self, letters: Sequence[Item]) -> dict[int, Outcome]:
         absent = self._gate.admit(letters)
         objections = {}
         for letter in letters:

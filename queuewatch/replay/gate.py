@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from queuewatch.errors import NotFound
-from queuewatch.model import Letter, QueueFacts
+from queuewatch.model import Item, QueueFacts
 from queuewatch.replay.checks import Check, Load, check_broker, check_target, check_way_back
 from queuewatch.replay.plan import unread_targets
 from queuewatch.replay.shift import Shift
@@ -21,7 +21,7 @@ class Gate:
         self._seen_at = 0.0
         self.targets: set[str] = set()
 
-    def target_of(self, letter: Letter) -> str:
+    def target_of(self, letter: Item) -> str:
         return self._shift.job.order.to or letter.origin or ""
 
     def open(self) -> None:
@@ -37,7 +37,7 @@ class Gate:
         self.targets = {target for target, _, _ in loads}
         shift.heed(self._check(loads))
 
-    def admit(self, letters: Sequence[Letter]) -> set[str]:
+    def admit(self, letters: Sequence[Item]) -> set[str]:
         """Returns the targets that no longer exist."""
         loads = [(self.target_of(letter), 1, letter.size) for letter in letters]
         self._shift.heed(self._check(loads), ask=False)

@@ -9,7 +9,7 @@ from queuewatch.brokers.protocol import BATCH_BYTES
 from queuewatch.collectors.dlq_pass import BATCH, DlqPass
 from queuewatch.collectors.recogniser import Held
 from queuewatch.errors import NotFound
-from queuewatch.model import WAITING, Letter, Message, Outcome, Selection
+from queuewatch.model import WAITING, Item, Message, Outcome, Selection
 from queuewatch.replay.control import find_job
 from queuewatch.replay.pace import Pace
 from queuewatch.replay.plan import rules_for
@@ -25,9 +25,10 @@ class Source(NamedTuple):
 
     reading: DlqPass
     held: Mapping[int, Held]
+    wanted_next: int  # may be sent for as soon as the broker has time
 
 
-Handler = Callable[[Sequence[Letter], Mapping[int, Message], Source | None], None]
+Handler = Callable[[Sequence[Item], Mapping[int, Message], Source | None], None]
 
 
 class Gathering:
@@ -81,7 +82,7 @@ class Gathering:
         shift, wanted_at_start = self._shift, self._wanted
         try:
             with shift.reading() as reading:
-                capture = shift.release_is_harmful or shift.mode == "capture"
+                capture = reading.release_is_harmful or shift.mode == "capture"
                 while self._wanted > 0 and self._pace.room:
                     if reading.overdue:
                         return None if self._wanted < wanted_at_start else OUT_OF_REACH
@@ -103,7 +104,7 @@ class Gathering:
             return GONE
         return None
 
-    def _take(self, reading: DlqPass, limit: int, capture: bool) -> tuple[list[Letter], dict[int, Held]] | None:
+    def _take(self, reading: DlqPass, limit: int, capture: bool) -> tuple[list[Item], dict[int, Held]] | None:
         """The job's letters in the next batch, and the whole batch. None at the end."""
         shift = self._shift
         deliveries = reading.receive(limit)
@@ -135,12 +136,17 @@ class Gathering:
             jobs.change(db, shift.job.id, unread=shift.job.unread - len(adopted))
         return adopted
 
-    def _hand_over(self, reading: DlqPass, chosen: list[Letter], held: dict[int, Held], captured: bool) -> None:
+    def _hand_over(self, reading: DlqPass, chosen: list[Item], held: dict[int, Held], captured: bool) -> None:
         messages = {letter.id: held[letter.id].delivery.message for letter in chosen}
         while chosen and not reading.overdue and (limit := self._pace.await_turn(reading.held)):
             batch, chosen = chosen[:limit], chosen[limit:]
-            self._handle(batch, messages, None if captured else Source(reading, held))
             self._wanted -= len(batch)
+            # Only letters that the store knows are fetched ahead, and only when no rate leaves time to spare.
+            hurried = limit == BATCH and not (chosen or self._unread or self._pace.rate)
+            source = None if captured else Source(reading, held, self._wanted if hurried else 0)
+            if source and not reading.reader.overdrawn:
+                reading.send_for(source.wanted_next)
+            self._handle(batch, messages, source)
 
     def _give_up(self, verdict: Outcome) -> None:
         shift = self._shift
@@ -152,6 +158,6 @@ class Gathering:
                 jobs.change(db, shift.job.id, unread_outcome="not_found", reason=reason)
 
 
-def _within_bytes(batch: Sequence[Letter]) -> list[Letter]:
+def _within_bytes(batch: Sequence[Item]) -> list[Item]:
     totals = accumulate(letter.size for letter in batch)
     return [letter for letter, total in zip(batch, totals, strict=True) if total - letter.size < BATCH_BYTES]

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 
-from queuewatch.model import SENT, JobKind, Letter, Message
+from queuewatch.model import SENT, Item, JobKind, Message
 from queuewatch.replay.capturing import capture
 from queuewatch.replay.dispatch import Dispatch
 from queuewatch.replay.gate import Gate
@@ -28,7 +28,7 @@ def discard(shift: Shift) -> None:
     """The store has each letter's bytes before it leaves the DLQ, so nothing is ever in doubt."""
     pace = Pace(shift)
 
-    def drop(letters: Sequence[Letter], _: Mapping[int, Message], source: Source | None) -> None:
+    def drop(letters: Sequence[Item], _: Mapping[int, Message], source: Source | None) -> None:
         leaving = [source.held[letter.id] for letter in letters] if source else []
         with shift.write() as db:
             shift.confirm_running(db)

@@ -47,8 +47,12 @@ class Shift:
 
     def confirm_running(self, db: Db) -> None:
         self.job = find_job(db, self.job.id)
-        if self.job.state != "running" or self.stop.is_set():
+        if not self.is_running:
             raise Interrupted
+
+    @property
+    def is_running(self) -> bool:
+        return self.job.state == "running" and not self.stop.is_set()
 
     def checkpoint(self) -> None:
         due = time.monotonic() - self._renewed_at > RENEW_S
@@ -88,14 +92,10 @@ class Shift:
             self.dlq = dlq_pass.look(self.context, self.dlq)
             self.heed(check_source(self.dlq))
             looping = hazards.keeps_breaking_off(self.dlq.facts, self.dlq.dlq)
-            if looping and self._unattended and self.release_is_harmful:
+            if looping and self._unattended and hazards.release_hazard(self.dlq.facts, self.dlq.dlq, self.mode):
                 raise Pause(f"{self.dlq.key.name}: {looping}.")
             with dlq_pass.open_pass(self.context, self.dlq, lease, self.job) as reading:
                 yield reading
-
-    @property
-    def release_is_harmful(self) -> bool:
-        return hazards.release_hazard(self.dlq.facts, self.dlq.dlq, self.mode) is not None
 
     def await_hidden_letters(self) -> bool:
         """After a crash or a cut, the broker hides what we held for a while. True if there was any to wait for."""

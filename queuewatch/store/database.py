@@ -17,6 +17,8 @@ BUSY_S = 30
 _PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",  # a letter is taken off the broker as soon as its commit returns
+    "cache_size = -16000",
+    "wal_autocheckpoint = 8000",  # pages; a batch rewrites the same index pages as the one before
     "journal_size_limit = 67108864",
 )
 

@@ -14,6 +14,12 @@ from queuewatch.store.schema import job_items, jobs, letters, messages
 
 _LAST_ID = "last letter id"  # so that the id of an expired letter is never given again
 _CHUNK = 5000
+_ADDED_COLUMNS = (
+    *("id", "dlq_id", "state", "first_seen_at", "removed_at", *Finding._fields),
+    *("failed_at", "size", "group_id", "user_id", "transient", "had_deadline"),
+    *("fingerprint", "content_key", "unique_key"),
+    *("replays", "first_id", "doubt"),
+)
 
 
 class Known(NamedTuple):
@@ -116,34 +122,18 @@ def add(
         return range(0)
     end = tallies.add(db, _LAST_ID, len(arrivals)) + 1
     ids = range(end - len(arrivals), end)
+    removed_at = now if removed else None
     rows = [
-        {
-            "id": letter_id,
-            "dlq_id": dlq_id,
-            "state": state,
-            "cause": finding.cause,
-            "origin": finding.origin,
-            "reason": finding.reason,
-            "attempts": finding.attempts,
-            "failed_at": marks.failed_at,
-            "first_seen_at": now,
-            "removed_at": now if removed else None,
-            "size": marks.size,
-            "group_id": marks.group,
-            "user_id": marks.user_id,
-            "transient": marks.transient,
-            "had_deadline": marks.had_deadline,
-            "replays": replays,
-            "first_id": (earlier.first_id or earlier.id) if earlier else None,
-            "doubt": doubt,
-            "fingerprint": marks.fingerprint,
-            "content_key": marks.content_key,
-            "unique_key": marks.fingerprint if unique else None,
-        }
+        (
+            *(letter_id, dlq_id, state, now, removed_at, *finding),
+            *(marks.failed_at, marks.size, marks.group, marks.user_id, marks.transient, marks.had_deadline),
+            *(marks.fingerprint, marks.content_key, marks.fingerprint if unique else None),
+            *(replays, (earlier.first_id or earlier.id) if earlier else None, doubt),
+        )
         for letter_id, (_, marks, finding, doubt, earlier, replays) in zip(ids, arrivals, strict=True)
     ]
-    db.execute(letters.insert(), rows)
-    db.execute(messages.insert(), [{"id": i, **new.message._asdict()} for i, new in zip(ids, arrivals, strict=True)])
+    _insert(db, letters, _ADDED_COLUMNS, rows)
+    _insert(db, messages, ("id", *Message._fields), [(i, *new.message) for i, new in zip(ids, arrivals, strict=True)])
     for letter_id, arrival in zip(ids, arrivals, strict=True):
         if earlier := arrival.earlier:
             its_item = (job_items.c.job_id == earlier.sent_by) & (job_items.c.letter_id == earlier.id)
@@ -190,6 +180,12 @@ def refile(db: Db, letter_id: int, finding: Finding) -> None:
 def chunks(ids: Sequence[int]) -> Iterator[Sequence[int]]:
     """A statement takes only so many parameters."""
     return (ids[start : start + _CHUNK] for start in range(0, len(ids), _CHUNK))
+
+
+def _insert(db: Db, table: sa.Table, columns: Sequence[str], rows: list[tuple[Any, ...]]) -> None:
+    """Straight to the driver: SQLAlchemy's work on each row costs twice what SQLite's does."""
+    marks = ", ".join("?" * len(columns))
+    db.exec_driver_sql(f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES ({marks})", rows)
 
 
 def _update(db: Db, ids: Sequence[int], *conditions: sa.ColumnElement[bool], **values: Any) -> None:

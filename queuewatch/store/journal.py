@@ -5,26 +5,26 @@ from collections.abc import Collection, Mapping, Sequence
 
 import sqlalchemy as sa
 
-from queuewatch.model import Job, Letter, Outcome
+from queuewatch.model import Item, Job, Outcome
 from queuewatch.store.database import Db
 from queuewatch.store.intake import chunks
-from queuewatch.store.letters import COLUMNS
 from queuewatch.store.schema import job_items, letters
 
 _END_STATES = {"replay": "sent", "put_back": "put_back", "discard": "discarded"}
+_COLUMNS = tuple(letters.c[name] for name in Item._fields)
 _JOINED = job_items.join(letters, letters.c.id == job_items.c.letter_id)
 
 
-def pending_in_store(db: Db, job_id: int, after: int, limit: int) -> list[Letter]:
+def pending_in_store(db: Db, job_id: int, after: int, limit: int) -> list[Item]:
     """Those that need not be fetched from the DLQ, in the order in which they failed."""
-    statement = sa.select(*COLUMNS).select_from(_JOINED).where(_is(job_id, "pending"), letters.c.state != "queued")
+    statement = sa.select(*_COLUMNS).select_from(_JOINED).where(_is(job_id, "pending"), letters.c.state != "queued")
     statement = statement.where(job_items.c.letter_id > after).order_by(job_items.c.letter_id).limit(limit)
-    return [Letter(*row) for row in db.execute(statement)]
+    return list(map(Item._make, db.execute(statement).all()))
 
 
-def pending_among(db: Db, job_id: int, ids: Collection[int]) -> dict[int, Letter]:
-    statement = sa.select(*COLUMNS).select_from(_JOINED).where(_is(job_id, "pending"), job_items.c.letter_id.in_(ids))
-    return {row.id: Letter(*row) for row in db.execute(statement)}
+def pending_among(db: Db, job_id: int, ids: Collection[int]) -> dict[int, Item]:
+    statement = sa.select(*_COLUMNS).select_from(_JOINED).where(_is(job_id, "pending"), job_items.c.letter_id.in_(ids))
+    return {row[0]: Item._make(row) for row in db.execute(statement).all()}
 
 
 def count_pending(db: Db, job_id: int) -> int:

@@ -63,7 +63,7 @@ def oldest_failure(db: Db, dlq_id: int) -> tuple[float | None, bool]:
 
 def contents(db: Db, ids: Collection[int]) -> dict[int, Message]:
     rows = db.execute(sa.select(messages).where(messages.c.id.in_(ids)))
-    return {letter_id: Message(envelope, body) for letter_id, envelope, body in rows}
+    return {letter_id: Message(envelope, body) for letter_id, envelope, body in rows.all()}
 
 
 def with_contents(db: Db, selection: Selection) -> Iterator[tuple[Letter, Message]]:

@@ -133,15 +133,15 @@ def test_case_3_a_target_deleted_after_the_checks_returns_its_letters(rabbit, wa
         "orders", [b"first", b"twin", b"twin", b"last"], **({"key": "placed", "exchange": "shop"} if private else {})
     )
     watch.collect()
-    publish, batches = Publisher.publish, []
+    add, added = Publisher.add, []
 
-    def deleting_after_the_first(self, batch):
-        batches.append(batch)
-        if len(batches) == 2:
+    def deleting_after_the_first(self, publication):
+        added.append(publication)
+        if len(added) == 2:
             rabbit.api.delete(f"/queues/{rabbit.vhost}/orders")
-        return publish(self, batch)
+        add(self, publication)
 
-    monkeypatch.setattr(Publisher, "publish", deleting_after_the_first)
+    monkeypatch.setattr(Publisher, "add", deleting_after_the_first)
 
     assert books(watch.replay("--dlq", "orders.dlq")) == done(sent=1, failed=3)
     assert rabbit.bodies("orders.dlq", 3) == [b"twin", b"twin", b"last"]

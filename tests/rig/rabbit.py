@@ -1,4 +1,6 @@
+import os
 import struct
+import subprocess
 import uuid
 from typing import NamedTuple
 
@@ -63,6 +65,18 @@ class Rabbit:
             self.connection.close()
         self.api.delete(f"/vhosts/{self.vhost}", timeout=60)
         self.api.close()
+
+    def control(self, *arguments):
+        node = self.node
+        beside = node.executable.with_name("rabbitmqctl")
+        environment = {"PATH": os.environ["PATH"], "HOME": str(node.directory), "RABBITMQ_TOOL": "rabbitmqctl"}
+        command = [beside if beside.exists() else node.executable, *arguments]
+        subprocess.run(command, env=node.environment() | environment, check=True, capture_output=True)
+
+    def restart(self):
+        """After `node.kill()`."""
+        self.node.start()
+        self.connect()
 
     def put(self, path, **body):
         self.api.put(path, json=body, timeout=60).raise_for_status()

@@ -27,7 +27,7 @@ class _Hold:
 
 
 class SqsReader:
-    overdrawn = False
+    overdrawn = removals_put_off = False
 
     def __init__(self, clients: Clients, name: str, url: str, facts: QueueFacts) -> None:
         self.whole = False
@@ -59,6 +59,9 @@ class SqsReader:
                 break
             self._width = min(POOL_SIZE, 2 * self._width)
         return batch
+
+    def send_for(self, batch: int, wanted: int) -> None:
+        """SQS pushes nothing."""
 
     def remove(self, deliveries: Sequence[Delivery]) -> None:
         self._renew()  # a delete with a lapsed receipt may fail, or succeed without deleting

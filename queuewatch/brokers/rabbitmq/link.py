@@ -8,9 +8,10 @@ from typing import Any, Self
 
 import pika
 from pika import exceptions, spec
-from pika.adapters.select_connection import IOLoop, SelectConnection
+from pika.adapters.select_connection import IOLoop
 from pika.channel import Channel as PikaChannel
 
+from queuewatch.brokers.rabbitmq.framing import FramingConnection
 from queuewatch.brokers.rabbitmq.management import login_of
 from queuewatch.config import RabbitSettings
 from queuewatch.config.values import address_of
@@ -66,16 +67,16 @@ class Link:
         )
         self._loop = IOLoop()
         self._loop.activate_poller()
-        self._connection = SelectConnection(
+        self.connection = FramingConnection(
             parameters, on_open_error_callback=self._on_end, on_close_callback=self._on_end, custom_ioloop=self._loop
         )
         try:
-            self.expect(lambda: self._connection.is_open, self.timeout + 1)
+            self.expect(lambda: self.connection.is_open, self.timeout + 1)
         except BrokerError:
             self.close()
             raise
-        self._connection.add_on_connection_blocked_callback(lambda *_: setattr(self, "blocked", True))
-        self._connection.add_on_connection_unblocked_callback(lambda *_: setattr(self, "blocked", False))
+        self.connection.add_on_connection_blocked_callback(lambda *_: setattr(self, "blocked", True))
+        self.connection.add_on_connection_unblocked_callback(lambda *_: setattr(self, "blocked", False))
 
     def __enter__(self) -> Self:
         return self
@@ -85,7 +86,7 @@ class Link:
 
     def channel(self) -> "Channel":
         self.raise_if_ended()
-        return Channel(self, self._connection.channel())
+        return Channel(self, self.connection.channel())
 
     def wait(self, done: Callable[[], object], seconds: float) -> bool:
         if done():
@@ -120,16 +121,16 @@ class Link:
             raise self._error
 
     def close(self) -> None:
-        if self._connection.is_open and not self._error:
-            self._connection.close()
+        if self.connection.is_open and not self._error:
+            self.connection.close()
             with suppress(BrokerError):
-                self.expect(lambda: self._connection.is_closed)
-        if not self._connection.is_closed:
+                self.expect(lambda: self.connection.is_closed)
+        if not self.connection.is_closed:
             # pika has no public way to drop a connection whose peer does not answer.
-            if self._connection._transport:
-                self._connection._transport.abort()
-            elif not self._connection.is_closing:
-                self._connection.close()
+            if self.connection._transport:
+                self.connection._transport.abort()
+            elif not self.connection.is_closing:
+                self.connection.close()
             self.flush()
         self._error = self._error or BrokerError(f"{self.broker}: the connection is closed")
         self._loop.close()

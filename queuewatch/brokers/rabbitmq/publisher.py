@@ -1,21 +1,23 @@
 """Publishes with `mandatory` and pipelined confirms, and says what became of each message."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from pika import spec
 
-from queuewatch.brokers.rabbitmq.link import Channel, Link, RawProperties
+from queuewatch.brokers.rabbitmq.link import Channel, Link
 from queuewatch.errors import BrokerError
 from queuewatch.model import SENT, Outcome
 
+WRITE_EVERY = 100  # so that the broker works while the rest are prepared
 REJECTED = Outcome("failed", "the target queue refused it, as a full queue does")
 RETURNED = Outcome("failed", "the broker returned it: the target queue is gone or no longer bound")
 
 
 class Publication(NamedTuple):
     exchange: str
-    key: Any  # bytes, which pika accepts although it does not declare so
+    key: bytes
     properties: bytes
     body: bytes
 
@@ -26,33 +28,38 @@ class Publisher:
         self._channel: Channel | None = None
         self._next_tag = 1
         self._unconfirmed: dict[int, int] = {}  # tag to position in the batch, in order
+        self._batch: list[Publication] = []
         self._outcomes: list[Outcome | None] = []
         self._returned: list[Publication] = []
 
-    def open(self) -> Channel:
-        if self._channel is None or self._channel.error:
+    def add(self, publication: Publication) -> None:
+        """Publishes without waiting. If this raises, the message has not left."""
+        if not self._batch and (self._channel is None or self._channel.error):
             self._channel, self._next_tag = self._link.channel(), 1
             self._channel.pika.add_on_return_callback(self._on_return)
             self._channel.call(self._channel.pika.confirm_delivery, self._on_confirm)
+        assert self._channel
         self._channel.raise_if_ended()
-        return self._channel
+        self._link.connection.publish(self._channel.pika.channel_number, *publication)
+        self._unconfirmed[self._next_tag] = len(self._batch)
+        self._next_tag += 1
+        self._batch.append(publication)
+        self._outcomes.append(None)
+        if len(self._batch) % WRITE_EVERY == 0:
+            self._link.flush()
 
-    def publish(self, batch: Sequence[Publication]) -> tuple[list[Outcome], BrokerError | None]:
-        """Raises only if nothing was published. A later failure is returned, with its victims in doubt."""
-        channel = self.open()
-        self._outcomes, self._returned = [None] * len(batch), []
-        self._unconfirmed = {self._next_tag + position: position for position in range(len(batch))}
-        self._next_tag += len(batch)
-        for exchange, key, properties, body in batch:
-            channel.pika.basic_publish(exchange, key, body, RawProperties(properties), mandatory=True)
+    def finish(self) -> tuple[list[Outcome], BrokerError | None]:
+        """Waits for what was added. A failure is returned, with its victims in doubt."""
         error = None
         try:
-            while waiting := len(self._unconfirmed):
-                channel.expect(lambda: len(self._unconfirmed) < waiting)
+            while self._channel and (waiting := len(self._unconfirmed)):
+                self._channel.expect(lambda: len(self._unconfirmed) < waiting)
         except BrokerError as failure:
             error = failure
         doubt = Outcome("in_doubt", f"published, but no confirm came ({error})")
-        return self._with_returns(batch, [outcome or doubt for outcome in self._outcomes]), error
+        outcomes = self._with_returns(self._batch, [outcome or doubt for outcome in self._outcomes])
+        self._batch, self._outcomes, self._returned, self._unconfirmed = [], [], [], {}
+        return outcomes, error
 
     def _with_returns(self, batch: Sequence[Publication], outcomes: list[Outcome]) -> list[Outcome]:
         """A returned message is confirmed like any other, and carries no tag: only its content tells which."""
@@ -71,7 +78,7 @@ class Publisher:
     def _on_confirm(self, frame: Any) -> None:
         outcome = SENT if isinstance(frame.method, spec.Basic.Ack) else REJECTED
         last = frame.method.delivery_tag
-        tags = [tag for tag in self._unconfirmed if tag <= last] if frame.method.multiple else [last]
+        tags = list(takewhile(last.__ge__, self._unconfirmed)) if frame.method.multiple else [last]
         for tag in tags:
             if tag in self._unconfirmed:
                 self._outcomes[self._unconfirmed.pop(tag)] = outcome

@@ -32,10 +32,11 @@ class RabbitReader:
         self._held: dict[int, None] = {}  # tags, in order
         self._due: list[int] = []  # to be acknowledged
         self._consumer: str | None = None
-        self._slices = self._owed = self._answers = 0
+        self._slices = self._owed = self._answers = self._last_tag = self._first_of_slice = self._prefetch = 0
         self._acked_singly = False
         try:
             self._channel = link.channel()
+            link.connection.divert_deliveries(self._on_delivery)
             self._channel.pika.add_callback(self._on_empty, [spec.Basic.GetEmpty], one_shot=False)
             # Stopping at the depth found now keeps the pass from chasing letters that come back.
             self._unread, _ = self._channel.count(queue)
@@ -50,6 +51,10 @@ class RabbitReader:
     @property
     def overdrawn(self) -> bool:
         return bool(self._arrived or self._owed)
+
+    @property
+    def removals_put_off(self) -> bool:
+        return bool(self._due)
 
     def receive(self, limit: int) -> list[Delivery]:
         try:
@@ -70,16 +75,26 @@ class RabbitReader:
         self._arrived_bytes -= sum(len(delivery.message.body) for delivery in batch)
         return batch
 
+    def send_for(self, batch: int, wanted: int) -> None:
+        if self._facts.auto_delete:
+            return
+        with suppress(BrokerError):  # the next receive will meet it
+            if self._consumer:
+                self._consume(len(self._arrived) + self._owed)
+            size = min(batch, wanted - len(self._arrived), self._unread)
+            if size > 0 and self._consumer is None and self._wants_more(2 * batch):
+                self._start_slice(self._fitting(size))
+
     def remove(self, deliveries: Sequence[Delivery]) -> None:
         if not deliveries:
             return
         self._channel.raise_if_ended()
         self._due += [delivery.handle for delivery in deliveries]
-        if not self._owed:  # an acknowledgement would give the slice's consumer new credit
+        # Acknowledging one of its own messages would give the slice's consumer new credit.
+        if self._consumer is None or max(self._due) < self._first_of_slice:
             self._acknowledge()
 
     def _acknowledge(self) -> None:
-        self._finish_slice()
         tags, self._due = set(self._due), []
         if not tags:
             return
@@ -96,6 +111,7 @@ class RabbitReader:
     def close(self) -> None:
         with self._link:
             if self._due:
+                self._finish_slice()
                 self._acknowledge()
             if self._acked_singly and self._facts.kind == "quorum":
                 self._let_acks_reach_the_leader()
@@ -109,7 +125,7 @@ class RabbitReader:
     def _get_one(self) -> None:
         self._channel.raise_if_ended()
         before = self._answers
-        self._channel.pika.basic_get(self._queue, self._on_message)
+        self._channel.pika.basic_get(self._queue, self._on_get)
         self._channel.expect(lambda: self._answers > before)
 
     def _consume(self, limit: int) -> None:
@@ -135,18 +151,27 @@ class RabbitReader:
         return max(1, min(limit, BATCH_BYTES // max(mean_size, 1)))
 
     def _start_slice(self, size: int) -> None:
-        self._owed = min(size, self._unread)
-        self._slices += 1
+        """Waits for no reply: the broker takes requests in order, and a refusal closes the channel."""
+        size = min(size, self._unread)
         self._channel.raise_if_ended()
-        self._channel.pika.basic_qos(prefetch_count=self._owed, callback=lambda _: None)
-        self._consumer = f"queuewatch-{self._slices:06}"
-        self._channel.call(self._channel.pika.basic_consume, self._queue, self._on_message, consumer_tag=self._consumer)
+        if size != self._prefetch:
+            self._channel.call(self._channel.pika.basic_qos, prefetch_count=size)
+        self._owed = self._prefetch = size
+        self._first_of_slice = self._last_tag + 1
+        self._slices += 1
+        self._consumer = self._channel.pika.basic_consume(
+            self._queue, lambda *_: None, consumer_tag=f"queuewatch-{self._slices:06}"
+        )
+        self._link.flush()
 
     def _finish_slice(self) -> None:
-        if self._consumer is not None:
-            consumer, self._consumer, self._owed = self._consumer, None, 0
-            if consumer in self._channel.pika.consumer_tags:  # deleting the queue cancels it for us
+        consumer, self._consumer, owed, self._owed = self._consumer, None, self._owed, 0
+        if consumer in self._channel.pika.consumer_tags:  # deleting the queue cancels it for us
+            # The reply comes after all that is on its way, and proves that no acknowledgement can overtake this.
+            if owed or self._facts.kind == "quorum":
                 self._channel.call(self._channel.pika.basic_cancel, consumer)
+            else:
+                self._channel.pika.basic_cancel(consumer)
 
     def _let_acks_reach_the_leader(self) -> None:
         """After some 32 single acknowledgements a channel queues the rest, and closing it drops them.
@@ -169,16 +194,19 @@ class RabbitReader:
         self._answers += 1
         self._unread = 0
 
-    def _on_message(
-        self, _: object, method: spec.Basic.Deliver | spec.Basic.GetOk, properties: Any, body: bytes
-    ) -> None:
+    def _on_get(self, _: object, method: spec.Basic.GetOk, properties: Any, body: bytes) -> None:
         envelope = amqp.pack(_encoded(method.exchange), _encoded(method.routing_key), properties.raw)
-        tag = method.delivery_tag or 0
-        self._arrived.append(Delivery(Message(envelope, body), tag, bool(method.redelivered)))
-        self._arrived_bytes += len(body)
-        self._held[tag] = None
+        self._on_delivery(method.delivery_tag or 0, bool(method.redelivered), envelope, body)
         self._answers += 1
-        self._owed, self._unread = max(self._owed - 1, 0), max(self._unread - 1, 0)
+
+    def _on_delivery(self, tag: int, redelivered: bool, envelope: bytes, body: bytes) -> None:
+        self._arrived.append(Delivery(Message(envelope, body), tag, redelivered))
+        self._arrived_bytes += len(body)
+        self._held[tag], self._last_tag = None, tag
+        if self._owed:
+            self._owed -= 1
+        if self._unread:
+            self._unread -= 1
 
 
 def _encoded(name: str | bytes | None) -> bytes:

@@ -47,7 +47,7 @@ class RabbitSender:
         outcomes = [NOT_TRIED] * len(letters)
         if time.monotonic() - self._looked_up_at > FRESH_S:
             self._looked_up_at, self._destinations, self._choices = time.monotonic(), {}, {}
-        batch: dict[int, Publication] = {}
+        on_the_way: list[int] = []  # positions
         try:
             for position, letter in enumerate(letters):
                 home = letter.target == self._dlq
@@ -58,32 +58,33 @@ class RabbitSender:
                 if isinstance(route, Outcome):
                     outcomes[position] = route
                 elif (letter.target, route.exchange) in self._proven and len(letter.message.body) < LARGE_BYTES:
-                    batch[position] = Publication(route.exchange, route.key, resend.properties, letter.message.body)
+                    self._publisher.add(Publication(route.exchange, route.key, resend.properties, letter.message.body))
+                    on_the_way.append(position)
                 else:
-                    self._publish(batch, outcomes)
+                    self._await_confirms(on_the_way, outcomes)
+                    if self.broken:
+                        break
                     outcomes[position] = self._send_alone(resend, letter)
                     self._link.raise_if_ended()
-            self._publish(batch, outcomes)
         except BrokerError as error:
             self.broken = error
+        self._await_confirms(on_the_way, outcomes)
         return outcomes
 
     def close(self) -> None:
         self._link.close()
 
-    def _publish(self, batch: dict[int, Publication], outcomes: list[Outcome]) -> None:
-        if batch:
-            results, error = self._publisher.publish(list(batch.values()))
-            for position, result in zip(batch, results, strict=True):
-                outcomes[position] = result
-            batch.clear()
-            if error:
-                raise error
+    def _await_confirms(self, positions: list[int], outcomes: list[Outcome]) -> None:
+        results, error = self._publisher.finish()
+        for position, result in zip(positions, results, strict=True):
+            outcomes[position] = result
+        positions.clear()
+        self.broken = self.broken or error
 
     def _send_alone(self, resend: amqp.Resend, letter: Outgoing) -> Outcome:
         while isinstance(route := self._route(resend, letter.target), Route):
-            publication = Publication(route.exchange, route.key, resend.properties, letter.message.body)
-            [outcome], error = self._publisher.publish([publication])
+            self._publisher.add(Publication(route.exchange, route.key, resend.properties, letter.message.body))
+            [outcome], error = self._publisher.finish()
             if isinstance(error, Denied | NotFound):
                 shown = route.exchange or "amq.default"
                 self._bar(route.exchange, f"write permission on {shown}" if isinstance(error, Denied) else str(error))
@@ -138,7 +139,7 @@ class RabbitSender:
         if exchange in self._prepared:
             return
         self._prepared.add(exchange)
-        channel = self._publisher.open()
+        channel = self._link.channel()  # its own, since a refusal closes it
         try:
             if not existing:
                 # Naming itself as its alternate overrides any policy that would swallow a returned message.

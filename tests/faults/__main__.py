@@ -1,0 +1,64 @@
+"""The long form: `python -m tests.faults BROKER`, where BROKER is `sqs` or a rabbitmq-server command."""
+
+import argparse
+import itertools
+import logging
+import tempfile
+import warnings
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+from queuewatch.demo.servers import RabbitNode, SqsEmulator, use_dummy_aws
+from tests.faults import victim
+from tests.faults.grounds import on_rabbitmq, on_sqs
+from tests.faults.trial import Trials
+from tests.rig.pager import Pager
+from tests.rig.rabbit import Rabbit
+from tests.rig.sqs import Sqs
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("broker")
+    parser.add_argument("--faults", type=int, default=333)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", DeprecationWarning)
+    logging.disable()
+    for module, name, value in victim.SMALLER:
+        setattr(module, name, value)
+    struck, phases, duplicates, failures = Counter(), Counter(), 0, 0
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        use_dummy_aws(folder)
+        on_emulator = options.broker == "sqs"
+        server = (
+            SqsEmulator(folder / "sqs")
+            if on_emulator
+            else RabbitNode(folder / "node", Path(options.broker).absolute(), 250)
+        )
+        server.start()
+        stack.callback(server.kill)
+        ground = stack.enter_context(on_sqs(Sqs(server.url)) if on_emulator else on_rabbitmq(Rabbit(server)))
+        trials, seeds = Trials(ground, folder / "trial", stack.enter_context(Pager())), itertools.count(options.seed)
+        while struck.total() + failures < options.faults:
+            try:
+                found = trials.run(next(seeds))
+            except AssertionError as error:
+                failures += 1
+                print(f"FAILED {error}", flush=True)
+                continue
+            if found:
+                struck[found["fault"]] += 1
+                phases[found["phase"]] += 1
+                duplicates += found["listed"]
+                if struck.total() % 25 == 0:
+                    print(f"{struck.total()} faults so far", flush=True)
+    print(dict(struck), dict(phases), f"{duplicates} duplicates, all listed", sep="\n")
+    print(f"{struck.total()} passed, {failures} failed")
+    raise SystemExit(bool(failures))
+
+
+if __name__ == "__main__":
+    main()

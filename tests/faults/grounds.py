@@ -1,0 +1,186 @@
+"""Each broker's side of a trial: its queues, its faults, and what it holds afterwards."""
+
+import time
+from contextlib import contextmanager
+
+from pika.spec import BasicProperties
+
+from tests.rig.sqs import SqsRelay, aws_error
+from tests.rig.waiting import eventually
+from tests.rig.wire_tap import WireTap
+
+SENDING = ("replay from the DLQ", "replay from the store", "put back")
+PHASES = ("copy", "capture", "capture job", *SENDING)
+
+
+class RabbitGround:
+    # Each fault with its weight, and the phases in which it can bite.
+    FAULTS = (
+        ("SIGKILL", 16, PHASES),
+        ("disk full", 7, PHASES),
+        ("connection cut", 7, PHASES),
+        ("cut before a confirm", 4, SENDING),
+        ("cut after a confirm", 4, SENDING),
+        ("target deleted", 3, SENDING),
+        ("broker killed", 2, PHASES),
+        ("memory alarm", 1, PHASES),
+    )
+    KINDS = ("classic", "quorum")
+
+    def __init__(self, rabbit, tap):
+        self._rabbit, self._tap = rabbit, tap
+        url = rabbit.settings["url"].replace(f":{rabbit.node.port}", f":{tap.port}")
+        self.settings = rabbit.settings | {"url": url, "timeout": "3s"}
+        self.dlq, self.target = "orders.dlq", "orders"
+
+    def prepare(self, kind, bodies, limited):
+        """A limited quorum DLQ cannot be copied, and makes a job capture."""
+        self._kind, self._limited = kind, limited
+        for name in (self.dlq, self.target):
+            self._rabbit.channel.queue_delete(name)
+        self._declare()
+        channel = self._rabbit.connection.channel()
+        death = {"x-death": [{"queue": "orders", "reason": "rejected", "exchange": "", "routing-keys": ["orders"]}]}
+        channel.tx_select()  # so that they are on disk before any fault
+        for body in bodies:
+            channel.basic_publish("", self.dlq, body.encode(), BasicProperties(headers=death, delivery_mode=2))
+        channel.tx_commit()
+        channel.close()
+        self._rabbit.await_depth(self.dlq, len(bodies))
+        if kind == "quorum":
+            self._rabbit.settle()
+
+    def _declare(self):
+        if self._kind == "quorum" and not self._limited:
+            self._rabbit.unlimited_quorum(self.dlq)
+        else:
+            self._rabbit.declare(self.dlq, self._kind, **({"delivery_limit": 5} if self._kind == "quorum" else {}))
+        self._rabbit.work_queue(self.target, self._kind, dlq=self.dlq)
+
+    def strike(self, fault, phase):
+        if fault == "connection cut":
+            self._tap.cut()
+        elif fault.endswith("a confirm"):
+            self._tap.cut_at_confirm = fault.split()[1]
+        elif fault == "target deleted":
+            self._rabbit.channel.queue_delete(self.dlq if phase == "put back" else self.target)
+        elif fault == "broker killed":
+            self._rabbit.node.kill()
+        elif fault == "memory alarm":
+            self._rabbit.control("set_vm_memory_high_watermark", "0")
+
+    def mend(self, fault):
+        """False if the fault lay in wait for something that did not happen."""
+        bit, self._tap.cut_at_confirm = self._tap.cut_at_confirm is None, None
+        if fault == "broker killed":
+            self._rabbit.restart()
+        elif fault == "memory alarm":
+            self._rabbit.control("set_vm_memory_high_watermark", "0.4")
+            time.sleep(1)  # blocked publishes may arrive now
+        self._declare()
+        eventually(self._nothing_is_held)
+        return bit
+
+    def _nothing_is_held(self):
+        connections = self._rabbit.api.get(f"/vhosts/{self._rabbit.vhost}/connections").json()
+        return not any(found.get("user") == self._rabbit.user for found in connections)
+
+    def settle(self):
+        time.sleep(0.1)
+
+    def drain_target(self):
+        depth = self._rabbit.depth(self.target)
+        return [body.decode() for body in self._rabbit.bodies(self.target, depth)] if depth else []
+
+    def dlq_depth(self):
+        return self._rabbit.depth(self.dlq)
+
+
+class SqsGround:
+    FAULTS = (
+        ("SIGKILL", 8, PHASES),
+        ("disk full", 4, PHASES),
+        ("throttled", 4, PHASES),
+        ("reply lost", 6, PHASES),
+        ("part of a batch fails", 4, PHASES),
+        ("receipts expire", 3, ("capture", "capture job", "replay from the DLQ")),
+        ("target deleted", 2, SENDING),
+    )
+    KINDS = ("standard", "fifo")
+    _CALLS = ("ReceiveMessage", "SendMessageBatch", "DeleteMessageBatch", "ChangeMessageVisibilityBatch")
+
+    def __init__(self, sqs, relay):
+        self._sqs, self._relay = sqs, relay
+        self.settings = sqs.settings | {"endpoint_url": relay.url, "cloudwatch": False, "timeout": "3s"}
+        self._left = 0
+
+    def prepare(self, kind, bodies, limited):
+        for url in self._sqs.urls.values():
+            self._sqs.client.delete_queue(QueueUrl=url)
+        self._sqs.urls.clear()
+        suffix = ".fifo" if kind == "fifo" else ""
+        self.dlq, self.target = f"orders-dlq{suffix}", f"orders{suffix}"
+        self._sqs.create(self.target, dlq=self.dlq)
+        for group in range(3):
+            self._sqs.send(self.target, *bodies[group::3], **({"MessageGroupId": str(group)} if suffix else {}))
+        self._sqs.reject_all(self.target)
+
+    def strike(self, fault, phase):
+        if fault == "target deleted":
+            name = self.dlq if phase == "put back" else self.target
+            self._sqs.client.delete_queue(QueueUrl=self._sqs.urls.pop(name))
+        elif fault not in ("SIGKILL", "disk full"):
+            calls, self._left, meddle = {
+                "throttled": (self._CALLS, 3, aws_error("RequestThrottled")),
+                "reply lost": (self._CALLS, 1, lambda request, pass_on: pass_on(request) and None),
+                "part of a batch fails": (self._CALLS[1:], 1, self._fail_some),
+                "receipts expire": (["DeleteMessageBatch"], 1, self._expire),
+            }[fault]
+            self._bit = False
+            self._relay.meddle = dict.fromkeys(calls, lambda *call: self._meddle(meddle, *call))
+
+    def _meddle(self, meddle, request, pass_on):
+        self._left -= 1
+        self._bit = True
+        return meddle(request, pass_on) if self._left >= 0 else pass_on(request)
+
+    def _fail_some(self, request, pass_on):
+        failing, passing = request["Entries"][::2], request["Entries"][1::2]
+        reply = pass_on(request | {"Entries": passing})[1] if passing else {"Successful": []}
+        failed = [{"Id": e["Id"], "Code": "InternalError", "SenderFault": i % 2 == 1} for i, e in enumerate(failing)]
+        return 200, reply | {"Failed": reply.get("Failed", []) + failed}
+
+    def _expire(self, request, _):
+        entries = [entry | {"VisibilityTimeout": 0} for entry in request["Entries"]]
+        self._sqs.client.change_message_visibility_batch(QueueUrl=self._sqs.urls[self.dlq], Entries=entries)
+        failed = [{"Id": entry["Id"], "Code": "ReceiptHandleIsInvalid", "SenderFault": True} for entry in entries]
+        return 200, {"Successful": [], "Failed": failed}
+
+    def mend(self, fault):
+        bit, self._relay.meddle = not self._relay.meddle or self._bit, {}
+        if self.dlq not in self._sqs.urls:
+            self._sqs.create(self.dlq)
+        if self.target not in self._sqs.urls:
+            self._sqs.create(self.target, dlq=self.dlq)
+        return bit
+
+    def settle(self):
+        eventually(lambda: self._sqs.attributes(self.dlq)["ApproximateNumberOfMessagesNotVisible"] == "0")
+
+    def drain_target(self):
+        return self._sqs.bodies(self.target)
+
+    def dlq_depth(self):
+        return self._sqs.depth(self.dlq)
+
+
+@contextmanager
+def on_rabbitmq(rabbit):
+    with WireTap(rabbit.node.port) as tap:
+        yield RabbitGround(rabbit, tap)
+
+
+@contextmanager
+def on_sqs(sqs):
+    with SqsRelay(sqs) as relay:
+        yield SqsGround(sqs, relay)

@@ -1,0 +1,33 @@
+"""The short form: each fault once or twice on each broker. `python -m tests.faults` runs many more."""
+
+import itertools
+
+import pytest
+
+from tests.faults import victim
+from tests.faults.grounds import RabbitGround, SqsGround, on_rabbitmq, on_sqs
+from tests.faults.trial import Trials
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    for module, name, value in victim.SMALLER:
+        monkeypatch.setattr(module, name, value)
+
+
+def strike(ground, tmp_path, pager, fault, seeds):
+    trials = Trials(ground, tmp_path / "trial", pager)
+    struck = filter(None, (trials.run(f"{fault} {seed}", fault) for seed in range(12)))
+    assert len(list(itertools.islice(struck, seeds))) == seeds
+
+
+@pytest.mark.parametrize("fault", [name for name, *_ in RabbitGround.FAULTS])
+def test_on_rabbitmq_no_fault_loses_a_message_or_leaves_a_duplicate_unlisted(rabbit, tmp_path, pager, fault):
+    with on_rabbitmq(rabbit) as ground:
+        strike(ground, tmp_path, pager, fault, 3 if fault == "SIGKILL" else 1)
+
+
+@pytest.mark.parametrize("fault", [name for name, *_ in SqsGround.FAULTS])
+def test_on_sqs_no_fault_loses_a_message_or_leaves_a_duplicate_unlisted(sqs, tmp_path, pager, fault):
+    with on_sqs(sqs) as ground:
+        strike(ground, tmp_path, pager, fault, 3 if fault == "SIGKILL" else 1)

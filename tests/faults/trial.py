@@ -1,0 +1,140 @@
+"""One trial: set up, strike, recover as an operator would, and account for every message."""
+
+import multiprocessing
+import os
+import random
+import shutil
+import threading
+from collections import Counter
+
+from queuewatch.collectors.contents import collect_contents
+from queuewatch.collectors.metrics import collect_metrics
+from queuewatch.model import Order, Selection
+from queuewatch.replay.control import resume_job, start_job
+from queuewatch.replay.custody_plans import plan_capture, plan_put_back
+from queuewatch.replay.plan import plan_replay
+from queuewatch.replay.report import report_on
+from queuewatch.replay.worker import run_job
+from queuewatch.store import queues
+from tests.faults import victim
+from tests.rig.sqs import texts
+from tests.rig.watch import Watch
+
+LETTERS = 90
+NEVER = threading.Event()
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["tests.faults.victim"])
+
+
+class Trials:
+    def __init__(self, ground, directory, pager):
+        self._ground, self._directory, self._pager = ground, directory, pager
+        self._points = {}  # for each kind of work, the places that an undisturbed run passes
+
+    def run(self, seed, fault=None):
+        """Returns what was done and found, or None if the fault did not get to bite."""
+        rng, faults = random.Random(seed), self._ground.FAULTS
+        [(fault, _, phases)] = rng.choices(faults, [w if fault in (None, name) else 0 for name, w, _ in faults])
+        phase, kind = rng.choice(phases), rng.choice(self._ground.KINDS)
+        work = (phase, kind, kind == "quorum" and phase != "copy" and rng.random() < 0.5)
+        if work not in self._points:
+            self._points[work] = self._trial(*work, point=None, fault=None)["passed"]
+        places = sorted(self._points[work].items())
+        [(place, times)] = rng.choices(places, [min(times, 10) for _, times in places])
+        point = (*place, rng.randint(1, times))
+        try:
+            found = self._trial(*work, point, fault)
+        except AssertionError as error:
+            raise AssertionError(f"seed {seed}: {fault} at {point} during {work}: {error}") from error
+        return {"fault": fault, "phase": phase, "listed": found["listed"]} if found["struck"] else None
+
+    def _trial(self, phase, kind, limited, point, fault):
+        ground, bodies = self._ground, texts(LETTERS)
+        shutil.rmtree(self._directory, ignore_errors=True)
+        self._directory.mkdir()
+        ground.prepare(kind, bodies, limited)
+        watch = Watch(self._directory, self._pager)
+        watch.add_broker("broker", ground)
+        try:
+            job_id = self._set_up(watch, phase)
+            struck, passed = self._suffer(watch, job_id, point, fault, phase)
+            struck = ground.mend(fault) and struck
+            self._recover(watch, job_id)
+            return {"struck": struck, "passed": passed, "listed": self._account(watch, job_id, bodies, fault)}
+        finally:
+            watch.close()
+
+    def _set_up(self, watch, phase):
+        if phase in ("capture", "replay from the store", "put back"):
+            watch.set_queue("*", dead_letters="capture")
+        context = watch.context()
+        assert collect_metrics(context, "broker").error is None
+        if phase in ("copy", "capture"):
+            return None
+        assert collect_contents(context, "broker", NEVER, at_once=True) == []
+        watch.config.pop("queues", None)
+        context = watch.context()
+        with context.store.read() as db:
+            [dlq] = [queue for queue in queues.of_brokers(db, ["broker"]) if queue.role == "dlq"]
+        if phase == "capture job":
+            plan = plan_capture(context, dlq)
+        elif phase == "put back":
+            plan = plan_put_back(context, dlq, Selection())
+        else:
+            plan = plan_replay(context, dlq, Selection(), Order(trial=False), rate=0)
+        assert plan.letters == LETTERS
+        return start_job(context, plan, "token", "tester", accept_any=True)
+
+    def _suffer(self, watch, job_id, point, fault, phase):
+        ours, theirs = _FORKS.Pipe()
+        process = _FORKS.Process(
+            target=victim.work, args=(watch.save(), job_id, point, fault, theirs, dict(os.environ))
+        )
+        process.start()
+        theirs.close()
+        struck, passed = False, None
+        try:
+            if (passed := ours.recv()) == "now":
+                struck = True
+                self._ground.strike(fault, phase)
+                ours.send("go on")
+                passed = ours.recv()
+        except EOFError:
+            pass
+        process.join()
+        assert process.exitcode == (-9 if struck and fault == "SIGKILL" else 0)
+        return struck, passed
+
+    def _recover(self, watch, job_id):
+        """Resumes the job, and then captures what is left in the DLQ, so that the store shows how it is marked."""
+        context = watch.context()
+        if job_id:
+            if watch.sql("SELECT state FROM jobs") == [("paused",)]:
+                assert "internal error" not in watch.sql("SELECT reason FROM jobs")[0][0]
+                resume_job(context.store, job_id, "tester")
+            run_job(context, job_id, NEVER)
+        watch.set_queue("*", dead_letters="capture")
+        context = watch.context()
+        self._ground.settle()
+        assert collect_metrics(context, "broker").error is None
+        assert collect_contents(context, "broker", NEVER, at_once=True) == []
+        assert self._ground.dlq_depth() == 0
+
+    def _account(self, watch, job_id, bodies, fault):
+        """Returns how many duplicates there are, all of them listed."""
+        rows = watch.sql("SELECT CAST(body AS TEXT), state, doubt, id FROM letters JOIN messages USING (id)")
+        arrived = Counter(self._ground.drain_target())
+        waiting = Counter(body for body, state, _, _ in rows if state == "captured")
+        marked = Counter(body for body, state, doubt, _ in rows if state == "captured" and doubt)
+        # What was confirmed into a queue that someone then deleted is still in the store.
+        kept = {body for body, state, _, _ in rows if state in ("sent", "put_back") and fault == "target deleted"}
+        assert set(arrived) | set(waiting) | kept == set(bodies), "lost or invented"
+        assert max(arrived.values(), default=0) <= 1, "sent twice"
+        assert max((arrived + waiting - marked).values(), default=0) <= 1, "a duplicate that is not listed"
+        if job_id:
+            with watch.context().store.read() as db:
+                report = report_on(db, job_id)
+            assert (report.job.state, report.books.selected, report.books.not_yet_sent) == ("done", LETTERS, 0), report
+            listed = [letter for state, _, _, ids in report.setbacks if state == "in_doubt" for letter in ids]
+            assert set(listed) <= {letter for _, _, doubt, letter in rows if doubt == "doubt"}
+        return (arrived + waiting).total() - len(set(arrived) | set(waiting))

@@ -1,0 +1,61 @@
+"""The process that is struck. It does one phase of work, and stops at the chosen point for the fault."""
+
+import logging
+import os
+import resource
+import signal
+import sys
+import threading
+from collections import Counter
+from contextlib import suppress
+
+from queuewatch.brokers.aws import broker as _sqs  # noqa: F401  (imported once, by the fork server)
+from queuewatch.brokers.aws import reader as sqs_reader
+from queuewatch.brokers.rabbitmq import broker as _rabbitmq  # noqa: F401
+from queuewatch.collectors import contents, dlq_pass
+from queuewatch.config import load_config
+from queuewatch.context import open_context
+from queuewatch.errors import QueuewatchError
+from queuewatch.replay import capturing, gathering, guarded_pace, pace
+from queuewatch.replay.worker import run_job
+
+# Small batches give few letters many boundaries, and short holds spare the wait after a crash.
+SMALLER = [(module, "BATCH", 20) for module in (contents, dlq_pass, capturing, gathering, guarded_pace, pace)]
+SMALLER += [(sqs_reader, "SHORT_HOLD_S", 2), (sqs_reader, "LONG_POLL_S", 0)]
+_WATCHED = tuple(f"queuewatch/{part}/" for part in ("brokers", "store", "collectors", "replay"))
+
+
+def work(config, job_id, point, fault, pipe, environment):
+    """`point` is a function, "call" or "return", and which time. Sends back how often each was passed."""
+    for module, name, value in SMALLER:
+        setattr(module, name, value)
+    logging.disable()
+    os.environ.clear()
+    os.environ.update(environment)  # the fork server has that of an earlier test
+    context, passed = open_context(load_config(config)), Counter()
+
+    def trace(frame, event, _):
+        code = frame.f_code
+        if event in ("call", "return") and "<" not in code.co_qualname and any(p in code.co_filename for p in _WATCHED):
+            place = (f"{frame.f_globals['__name__']}.{code.co_qualname}", event)
+            passed[place] += 1
+            if (*place, passed[place]) == point:
+                _strike(fault, pipe)
+
+    sys.setprofile(trace)
+    with suppress(QueuewatchError):
+        if job_id:
+            run_job(context, job_id, threading.Event())
+        else:
+            contents.collect_contents(context, "broker", threading.Event(), at_once=True)
+    sys.setprofile(None)
+    pipe.send(passed)
+
+
+def _strike(fault, pipe):
+    pipe.send("now")
+    pipe.recv()
+    if fault == "SIGKILL":
+        os.kill(os.getpid(), signal.SIGKILL)
+    elif fault == "disk full":  # from here on, no write to any file succeeds
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
