@@ -57,8 +57,10 @@ class Trials:
         watch.add_broker("broker", ground)
         try:
             job_id = self._set_up(watch, phase)
-            struck, passed = self._suffer(watch, job_id, point, fault, phase)
-            struck = ground.mend(fault) and struck
+            struck, passed, ending = self._suffer(watch, job_id, point, fault, phase)
+            bit = ground.mend(fault if struck else None)
+            assert ending == (-9 if struck and fault == "SIGKILL" else 0), f"the process ended with {ending}"
+            struck = struck and bit
             self._recover(watch, job_id)
             return {"struck": struck, "passed": passed, "listed": self._account(watch, job_id, bodies, fault)}
         finally:
@@ -102,8 +104,7 @@ class Trials:
         except EOFError:
             pass
         process.join()
-        assert process.exitcode == (-9 if struck and fault == "SIGKILL" else 0)
-        return struck, passed
+        return struck, passed, process.exitcode
 
     def _recover(self, watch, job_id):
         """Resumes the job, and then captures what is left in the DLQ, so that the store shows how it is marked."""

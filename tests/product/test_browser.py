@@ -80,7 +80,9 @@ def test_a_dlq_that_cannot_be_listed_is_captured_with_a_button_and_a_warning_ask
     page.goto(f"{watch.url}/letters")
     expect(page.get_by_text("delivery limit of 5").first).to_be_visible()
 
-    page.get_by_role("button", name="Capture 3").click()
+    page.get_by_role("button", name="Capture 3…").click()
+    expect(page.get_by_text("would have no other copy")).to_be_visible()
+    page.get_by_role("button", name="Go on all the same").click()
     expect(page.get_by_text("3 of 3 captured")).to_be_visible()
     page.get_by_role("link", name="Back to its DLQ").click()
     page.get_by_role("button", name="Replay letter 1…").click()
@@ -123,3 +125,59 @@ def test_an_unreadable_broker_is_named_on_the_page_and_its_queues_are_not_shown_
 
     expect(page.get_by_text("wrong name or password")).to_be_visible()
     expect(page.get_by_text("Stale")).to_be_visible()
+
+
+def test_an_operator_edits_one_letter_discards_the_rest_restores_them_and_finds_it_all_audited(sqs, watch, page):
+    sqs.create("orders", dlq="orders-dlq")
+    sqs.fail("orders", ['{"id": 9007199254740993,\r\n"currency": "XAF"}', *texts(3)])
+    watch.collect()
+    watch.run()
+    page.goto(f"{watch.url}/letters")
+
+    page.get_by_role("tab", name="Edit and replay").click()
+    editor = page.get_by_role("textbox", name="A copy of the body")
+    editor.fill(editor.input_value().replace("XAF", "EUR"))
+    editor.blur()
+    expect(page.get_by_text('+"currency": "EUR"}')).to_be_visible()
+    confirm_with_reason(page, "Replay the edited copy…", "wrong currency")
+    expect(page.get_by_text("1 of 1 sent")).to_be_visible()
+    page.get_by_role("link", name="Back to its DLQ").click()
+    confirm_with_reason(page, "Discard 3…", "test orders")
+    expect(page.get_by_text("3 of 3 discarded")).to_be_visible()
+    page.get_by_role("link", name="Back to its DLQ").click()
+    page.get_by_role("button", name="Restore 3").click()
+    page.get_by_role("button", name="Put back 3").click()
+    expect(page.get_by_text("3 of 3 put back")).to_be_visible()
+    page.get_by_role("link", name="Audit log").click()
+
+    for text in ("wrong currency", "test orders", "restore"):
+        expect(page.get_by_role("gridcell", name=text, exact=True, include_hidden=True)).to_be_attached()
+    assert sqs.bodies("orders") == ['{"id": 9007199254740993,\r\n"currency": "EUR"}']
+    assert sqs.bodies("orders-dlq") == texts(3)
+
+
+def test_a_job_is_steered_from_its_page(sqs, watch, page):
+    sqs.create("orders", dlq="orders-dlq")
+    sqs.fail("orders", texts(300))
+    watch.collect()
+    watch.run()
+    watch.spawn("replay", "--dlq", "orders-dlq", "--no-trial", "--rate", 1)
+    page.goto(f"{watch.url}/jobs")
+    expect(page.get_by_text("min left")).to_be_visible()
+
+    page.get_by_role("button", name="Pause").click()
+    expect(page.get_by_text("Paused by dashboard.")).to_be_visible()
+    page.get_by_role("button", name="1 a second").click()
+    page.get_by_role("spinbutton", name="Letters a second").fill("500")
+    page.get_by_role("button", name="Apply").click()
+    expect(page.get_by_role("button", name="500 a second")).to_be_visible()
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Resume", exact=True).click()
+
+    expect(page.get_by_text("300 of 300 sent")).to_be_visible()
+
+
+def confirm_with_reason(page, button, reason):
+    page.get_by_role("button", name=button).click()
+    page.get_by_role("textbox", name="Reason").fill(reason)
+    page.get_by_role("button", name="Confirm").click()

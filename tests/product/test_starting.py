@@ -5,6 +5,7 @@ import subprocess
 import sys
 import sysconfig
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
@@ -112,9 +113,11 @@ def test_the_demo_shows_each_kind_of_trouble_and_ignores_the_users_aws_settings(
         depths = {(queue["broker"], queue["name"]): queue["depth"] for queue in ask("queues")}
         for broker in ("sqs", "rabbitmq"):
             assert depths[broker, "orders"] < 20 and depths[broker, "emails"] > 70
-            assert ask("replay", "--cause", causes()[broker, "payments"]["id"])["sent"] == 24
-            assert ask("replay", "--cause", causes()[broker, "shipping"]["id"])["sent"] == 40
-        eventually(lambda: sorted(job["came_back"] for job in ask("jobs")) == [0, 0, 40, 40], 60)
+        ids = [causes()[broker, origin]["id"] for origin in ("payments", "shipping") for broker in ("sqs", "rabbitmq")]
+        with ThreadPoolExecutor(4) as pool:
+            jobs = list(pool.map(lambda cause: ask("replay", "--cause", cause), ids))
+        assert [(job["state"], job["sent"]) for job in jobs] == [("done", 24)] * 2 + [("paused", 10)] * 2
+        assert [job["came_back"] > 0 for job in jobs] == [False, False, True, True]
         assert listening(demo) == {"127.0.0.1"}
         servers = psutil.Process(demo.pid).children()
         demo.terminate()

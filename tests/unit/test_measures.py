@@ -86,3 +86,26 @@ def test_cloudwatch_stays_within_its_budget_however_many_queues_hold_messages():
     assert len(due) == 200
     assert round(len(due) * METRICS_PER_QUEUE * MONTH_S / period) == 1_000_000
     assert len(due_queues([a_queue(ready=0, viewed_at=9_990)], 10_000, 1_000_000)[0]) == 1
+
+
+def test_messages_that_expire_by_their_own_ttl_do_not_look_like_a_stuck_backlog():
+    meter = Meter()
+    for now in range(0, 900, 15):
+        age, flow = meter.read(now, 150, (50 * now,))
+
+    assert age.seconds <= 30 and flow.rate_in == 50
+
+
+def test_counters_and_depths_sampled_seconds_apart_do_not_make_a_stuck_queue_look_moving():
+    rng, meter = random.Random(1), Meter()
+    for now in range(15, 1800, 15):
+        age, _ = meter.read(now, 10 * (now - rng.randrange(6)), (10 * (now - rng.randrange(6)),))
+
+    assert age.seconds > 1740
+
+
+def test_a_clock_that_is_set_back_starts_the_measuring_afresh():
+    meter = Meter()
+    meter.read(1000, 0)
+
+    assert meter.read(900, 5, (5,))[0].seconds is None

@@ -65,3 +65,20 @@ def test_a_loop_back_to_work_is_a_retry_queue_whatever_its_name_and_with_or_with
 
 def test_a_work_queue_with_a_ttl_and_no_consumers_is_no_retry_queue():
     assert not_work({"a": queue("a.dlq", ttl_s=60), "a.dlq": queue()}) == {"a.dlq": "dlq"}
+
+
+def test_a_dlq_stays_one_while_someone_empties_it_but_not_for_ever():
+    facts = {"a": queue("pit", consumers=1), "pit": queue()}
+    found, roles = pair(facts), []
+    for _ in range(300):
+        found = pair(facts | {"pit": queue(consumers=1)}, found)
+        roles.append(found["pit"].role)
+
+    assert roles == ["dlq"] * 239 + ["work"] * 61
+    assert not_work(facts, found) == {}
+
+
+def test_an_event_queue_with_a_failing_name_behind_a_delay_queue_is_work():
+    facts = {"payments.failed.delay": queue("payments.failed", ttl_s=5), "payments.failed": queue()}
+
+    assert not_work(facts) == {}

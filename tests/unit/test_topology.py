@@ -2,6 +2,7 @@ import itertools
 import random
 import re
 
+from queuewatch.brokers.rabbitmq.policies import effective_policy
 from queuewatch.brokers.rabbitmq.topology import Binding, DeadLetterRoute, Exchange, Keys, Topology, overlap
 
 
@@ -49,3 +50,16 @@ def test_only_plain_exchanges_without_an_alternate_prove_a_route():
     bindings = [Binding(name, "k", "q") for name in exchanges] + [Binding("direct", "k", "direct", to_queue=False)]
 
     assert [name for name in exchanges if Topology(exchanges, bindings).reaches_only(name, "k", "q")] == ["direct"]
+
+
+def test_the_effective_policy_is_the_highest_match_capped_by_the_operators():
+    def policy(pattern, priority, applies="queues", **definition):
+        return {"vhost": "/", "pattern": pattern, "priority": priority, "apply-to": applies, "definition": definition}
+
+    queue = {"vhost": "/", "name": "orders", "type": "classic"}
+    own = [policy(".", 0, a=1), policy("^ord", 1, b=9, c="x"), policy(".", 5, "exchanges", d=1), policy("^x", 9, e=1)]
+
+    assert effective_policy(queue, own, [policy(".", 0, b=3)]) == {"b": 3, "c": "x"}
+    assert effective_policy(queue, [], []) == {}
+    assert effective_policy(queue, [policy(".", 0), policy("o", 0)], []) is None
+    assert effective_policy(queue, [policy(r"\p{L}", 0)], []) is None

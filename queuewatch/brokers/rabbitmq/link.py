@@ -165,11 +165,18 @@ class Channel:
         channel.add_on_close_callback(self._on_close)
         self.expect(lambda: channel.is_open)
 
+    def tell(self, method: Callable[..., object], *args: object, **options: object) -> None:
+        """Calls one of pika's methods without waiting. The wait before may have ended with the connection lost."""
+        self.raise_if_ended()
+        try:
+            method(*args, **options)
+        except exceptions.AMQPError as error:
+            raise BrokerError(f"{self.link.broker}: the channel is closed ({type(error).__name__})") from None
+
     def call(self, method: Callable[..., object], *args: object, **options: object) -> Any:
         """Calls one of pika's request methods, and returns the broker's reply."""
-        self.raise_if_ended()
         replies: list[Any] = []
-        method(*args, **options, callback=replies.append)
+        self.tell(method, *args, **options, callback=replies.append)
         self.expect(lambda: replies)
         return replies[0].method
 
@@ -190,8 +197,7 @@ class Channel:
 
     def close(self) -> None:
         """Returns once the broker has dealt with everything that was sent on the channel."""
-        self.raise_if_ended()
-        self.pika.close()
+        self.tell(self.pika.close)
         self.link.expect(lambda: self.pika.is_closed)
         self.raise_if_ended()
 

@@ -19,6 +19,7 @@ from queuewatch.letters import amqp
 from queuewatch.model import Message, QueueFacts
 
 RELEASE_S = 3
+LOG_WRITE_S = 0.2
 QUIET_S = 0.5  # without a delivery, before asking whether the queue has run dry
 
 
@@ -33,7 +34,7 @@ class RabbitReader:
         self._due: list[int] = []  # to be acknowledged
         self._consumer: str | None = None
         self._slices = self._owed = self._answers = self._last_tag = self._first_of_slice = self._prefetch = 0
-        self._acked_singly = False
+        self._acked = self._acked_singly = False
         try:
             self._channel = link.channel()
             link.connection.divert_deliveries(self._on_delivery)
@@ -98,13 +99,14 @@ class RabbitReader:
         tags, self._due = set(self._due), []
         if not tags:
             return
+        self._acked = True
         kept = next((tag for tag in self._held if tag not in tags), max(tags) + 1)
         if leading := [tag for tag in tags if tag < kept]:
-            self._channel.pika.basic_ack(max(leading), multiple=True)
+            self._channel.tell(self._channel.pika.basic_ack, max(leading), multiple=True)
         for tag in tags:
             del self._held[tag]
             if tag > kept:
-                self._channel.pika.basic_ack(tag)
+                self._channel.tell(self._channel.pika.basic_ack, tag)
                 self._acked_singly = True
         self._link.flush()
 
@@ -115,6 +117,8 @@ class RabbitReader:
                 self._acknowledge()
             if self._acked_singly and self._facts.kind == "quorum":
                 self._let_acks_reach_the_leader()
+            if self._acked and self._facts.kind == "quorum":
+                time.sleep(LOG_WRITE_S)  # so that a broker which dies before writing them down fails the close
             self._channel.close()
             if self._held and self._facts.kind == "quorum":
                 self._await_release()
@@ -123,9 +127,8 @@ class RabbitReader:
         return len(self._arrived) < limit and self._arrived_bytes < BATCH_BYTES
 
     def _get_one(self) -> None:
-        self._channel.raise_if_ended()
         before = self._answers
-        self._channel.pika.basic_get(self._queue, self._on_get)
+        self._channel.tell(self._channel.pika.basic_get, self._queue, self._on_get)
         self._channel.expect(lambda: self._answers > before)
 
     def _consume(self, limit: int) -> None:
@@ -153,15 +156,13 @@ class RabbitReader:
     def _start_slice(self, size: int) -> None:
         """Waits for no reply: the broker takes requests in order, and a refusal closes the channel."""
         size = min(size, self._unread)
-        self._channel.raise_if_ended()
         if size != self._prefetch:
             self._channel.call(self._channel.pika.basic_qos, prefetch_count=size)
-        self._owed = self._prefetch = size
-        self._first_of_slice = self._last_tag + 1
+        self._prefetch = size
         self._slices += 1
-        self._consumer = self._channel.pika.basic_consume(
-            self._queue, lambda *_: None, consumer_tag=f"queuewatch-{self._slices:06}"
-        )
+        consumer = f"queuewatch-{self._slices:06}"
+        self._channel.tell(self._channel.pika.basic_consume, self._queue, lambda *_: None, consumer_tag=consumer)
+        self._consumer, self._owed, self._first_of_slice = consumer, size, self._last_tag + 1
         self._link.flush()
 
     def _finish_slice(self) -> None:
@@ -171,7 +172,7 @@ class RabbitReader:
             if owed or self._facts.kind == "quorum":
                 self._channel.call(self._channel.pika.basic_cancel, consumer)
             else:
-                self._channel.pika.basic_cancel(consumer)
+                self._channel.tell(self._channel.pika.basic_cancel, consumer)
 
     def _let_acks_reach_the_leader(self) -> None:
         """After some 32 single acknowledgements a channel queues the rest, and closing it drops them.

@@ -1,0 +1,179 @@
+"""Particular moments that the random fault test would seldom hit."""
+
+import sys
+import threading
+import time
+
+import pytest
+
+from queuewatch.brokers.rabbitmq.publisher import Publisher
+from queuewatch.collectors import contents, dlq_pass
+from queuewatch.collectors.dlq_pass import DlqPass
+from queuewatch.demo.servers import RabbitNode
+from queuewatch.store import leases
+from tests.rig.rabbit import Rabbit, numbered
+from tests.rig.waiting import eventually
+from tests.rig.watch import Watch, books, done
+from tests.rig.wire_tap import WireTap
+
+
+@pytest.mark.parametrize("command", [("capture",), ("replay", "--no-trial", "--rate", 0)], ids=lambda words: words[0])
+def test_pausing_on_a_limited_dlq_first_stores_all_that_was_delivered(rabbit, watch, monkeypatch, command):
+    monkeypatch.setattr("queuewatch.brokers.rabbitmq.reader.BATCH_BYTES", 200_000)
+    rabbit.declare("orders.dlq", "quorum", delivery_limit=0)
+    rabbit.work_queue(dlq="orders.dlq")
+    rabbit.fail("orders", [body * 10_000 for body in numbered(10)] + numbered(3000))
+    watch.collect()
+    remove = DlqPass.remove
+
+    def pausing(self, batch):
+        watch.sql("UPDATE jobs SET state = 'paused'")
+        remove(self, batch)
+
+    monkeypatch.setattr(DlqPass, "remove", pausing)
+
+    assert watch.json(*command, "--dlq", "orders.dlq", "--yes")["state"] == "paused"
+    assert 10 < len(watch.letters()) == 3010 - rabbit.depth("orders.dlq")
+
+
+def test_letters_that_a_cut_connection_still_holds_are_not_taken_for_gone(rabbit, watch, pager, monkeypatch):
+    rabbit.work_queue()
+    rabbit.fail("orders", numbered(20))
+    with WireTap(rabbit.node.port) as tap:
+        rabbit.settings["url"] = rabbit.settings["url"].replace(f":{rabbit.node.port}", f":{tap.port}")
+        watch.collect()
+        finish = Publisher.finish
+
+        def cutting(self):
+            if self._batch:
+                tap.cut_unnoticed_by_the_broker()
+            return finish(self)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Publisher, "finish", cutting)
+            job = watch.replay("--dlq", "orders.dlq")
+        assert books(job) == {"state": "paused", "in_doubt": 1, "not_yet_sent": 19}
+        watch("collect")
+        assert (len(watch.letters()), len(pager.calls)) == (20, 1)
+
+        threading.Timer(2, tap.cut).start()
+        job = eventually(lambda: [job for job in watch.json("jobs", "resume", job["id"]) if job["state"] == "done"])[0]
+
+    assert books(job) == done(sent=19, in_doubt=1)
+    assert [letter["in_doubt"] for letter in watch.letters()] == [True]
+
+
+def test_a_broker_crash_just_after_a_job_brings_back_nothing_unmarked_and_resolves_nothing(rabbit, watch, pager):
+    rabbit.declare("orders.failed")
+    rabbit.declare("orders")
+    rabbit.policy("route", "^orders$", {"dead-letter-exchange": "", "dead-letter-routing-key": "orders.failed"})
+    rabbit.fail("orders", numbered(50), dlq="orders.failed")
+    watch.collect()
+    time.sleep(2)  # dead letters are not confirmed to anyone, so let them reach the disk
+    watch.replay("--id", *range(1, 41))
+
+    rabbit.node.kill()
+    rabbit.restart()
+    watch("collect")
+    watch.collect()
+
+    assert len([letter for letter in watch.letters() if not letter["possible_duplicate"]]) == 10
+    assert (watch.json("jobs")[0]["came_back"], len(pager.calls)) == (0, 1)
+
+
+def test_a_slow_job_keeps_its_dlq_to_itself(rabbit, watch, monkeypatch):
+    monkeypatch.setattr(leases, "TERM_S", 3)
+    rabbit.work_queue()
+    rabbit.fail("orders", numbered(40))
+    watch.collect()
+    context, stop = watch.context(), threading.Event()
+
+    def keep_collecting():
+        eventually(lambda: watch.sql("SELECT 1 FROM job_items WHERE state = 'sent'"))
+        while not stop.wait(0.2):
+            contents.collect_contents(context, "rabbit", stop, at_once=True)
+
+    collector = threading.Thread(target=keep_collecting)
+    collector.start()
+    job = watch.replay("--dlq", "orders.dlq", "--rate", 5)
+    stop.set()
+    collector.join()
+
+    assert books(job) == done(sent=40)
+
+
+def test_without_statistics_depths_and_policies_are_still_known(rabbit, pager, tmp_path):
+    node = RabbitNode(
+        tmp_path / "node", rabbit.node.executable, settings="management_agent.disable_metrics_collector = true"
+    )
+    node.start()
+    try:
+        bare, watch = Rabbit(node), Watch(tmp_path, pager)
+        watch.add_broker("bare", bare)
+        for name, kind in (("orders", "classic"), ("orders.dlq", "classic"), ("other", "quorum")):
+            bare.declare(name, kind)
+        bare.policy(
+            "p", "^orders$", {"max-length": 5, "dead-letter-exchange": "", "dead-letter-routing-key": "orders.dlq"}
+        )
+        bare.fail("orders", numbered(3))
+        bare.publish("orders", *[b"live"] * 5)
+
+        eventually(lambda: watch("collect").status == 0 and watch.queue("orders")["ready"] == 5)
+
+        assert [watch.queue("orders")[name] for name in ("oldest_age_s", "rate_out")] == [None, None]
+        assert [letter["origin"] for letter in watch.letters()] == ["orders"] * 3
+        assert "evict live messages" in watch("replay", "--dlq", "orders.dlq", "--yes").err
+        assert bare.bodies("orders", 5) == [b"live"] * 5
+        assert books(watch.replay("--dlq", "orders.dlq")) == done(sent=3)
+    finally:
+        node.kill()
+
+
+def test_cases_29_and_33_a_large_dlq_is_held_in_small_parts_and_a_killed_replay_resumes(rabbit, watch, monkeypatch):
+    watch.config["copying"] = {"max_letters": 3000}
+    rabbit.work_queue()
+    rabbit.fail("orders", numbered(16_000))
+    record, most_held = DlqPass.record, []
+
+    def noting(self, *arguments, **options):
+        most_held.append(16_000 - rabbit.depth("orders.dlq") - self.dlq.dlq.removed)
+        return record(self, *arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(DlqPass, "record", noting)
+        watch.collect()
+    assert max(most_held) == 3000
+
+    dies_in_the_third_batch = (
+        "import os, sys; from queuewatch.cli import main; from queuewatch.store import journal; calls = [];"
+        "record = journal.record;"
+        "journal.record = lambda *a: calls.append(1) or (os.kill(os.getpid(), 9) if len(calls) == 3 else record(*a));"
+        "main(sys.argv[1:])"
+    )
+    command = [sys.executable, "-c", dies_in_the_third_batch, "--config", watch.save()]
+    assert (
+        watch.spawn("replay", "--dlq", "orders.dlq", "--no-trial", "--rate", 0, "--yes", command=command).wait() == -9
+    )
+    rabbit.await_depth("orders.dlq", 16_000 - 2 * dlq_pass.BATCH)
+    [job] = watch.json("jobs", "resume", 1)
+
+    assert books(job) == done(sent=16_000 - dlq_pass.BATCH, in_doubt=dlq_pass.BATCH)
+    assert len(job["not_sent"][0]["ids"]) == rabbit.depth("orders.dlq") == dlq_pass.BATCH
+    assert rabbit.bodies("orders", 16_000) == numbered(16_000)
+
+
+def test_case_29_a_capture_never_has_more_than_two_batches_unacknowledged(rabbit, watch, monkeypatch):
+    watch.set_queue("orders.dlq", dead_letters="capture")
+    rabbit.work_queue()
+    rabbit.fail("orders", numbered(20_000))
+    remove, removed, held = DlqPass.remove, [], []
+
+    def noting(self, batch):
+        held.append(20_000 - rabbit.depth("orders.dlq") - sum(removed))
+        removed.append(len(batch))
+        remove(self, batch)
+
+    monkeypatch.setattr(DlqPass, "remove", noting)
+    watch.collect()
+
+    assert sum(removed) == 20_000 and max(held) <= 2 * dlq_pass.BATCH
