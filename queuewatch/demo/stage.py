@@ -53,9 +53,7 @@ def run_demo(port: int, with_rabbitmq: bool) -> None:
         context = open_context(load_config(file))
         for broker in context.config.brokers.values():
             _open_shop(stack, broker)
-        log.info(
-            "payments has been mended, so its letters replay well; shipping has not, so its replay stops after the trial"
-        )
+        log.info("payments is mended, so its letters replay well; shipping is not, so its replay stops after the trial")
         log.info(
             "to try the commands: AWS_ACCESS_KEY_ID=demo AWS_SECRET_ACCESS_KEY=demo queuewatch --config %s causes", file
         )

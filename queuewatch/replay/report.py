@@ -54,9 +54,13 @@ class Report:
         return math.ceil(self.books.not_yet_sent / speed + max(0, (progress.watch_until or 0) - self.now))
 
     @property
-    def progress(self) -> str:
+    def outlook(self) -> str:
         left = None if self.seconds_left is None else f"About {words.duration(self.seconds_left)} left"
-        return ". ".join(filter(None, (self.tally, self.doing, left)))
+        return ". ".join(filter(None, (self.doing, left)))
+
+    @property
+    def progress(self) -> str:
+        return ". ".join(filter(None, (self.tally, self.outlook)))
 
     @property
     def details(self) -> list[str]:

@@ -45,9 +45,9 @@ def _show_job(store: Store, report: Report) -> None:
         st.text(f"Job {job.id}: {job.title}", width="stretch")
         st.caption(words.clock_time(job.created_at), width="content")
     st.progress(report.fraction, report.tally)
-    if doing := report.progress.removeprefix(report.tally).removeprefix(". "):
-        st.text(f"{doing}.")
-    with st.container(gap="xsmall"):
+    with st.container(gap="xsmall"):  # always there, so that the buttons below keep their place
+        if report.outlook:
+            st.text(f"{report.outlook}.")
         for line in report.details:
             st.text(line)
     with st.container(horizontal=True, vertical_alignment="center"):

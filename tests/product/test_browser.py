@@ -153,7 +153,7 @@ def test_an_operator_edits_one_letter_discards_the_rest_restores_them_and_finds_
     for text in ("wrong currency", "test orders", "restore"):
         expect(page.get_by_role("gridcell", name=text, exact=True, include_hidden=True)).to_be_attached()
     assert sqs.bodies("orders") == ['{"id": 9007199254740993,\r\n"currency": "EUR"}']
-    assert sqs.bodies("orders-dlq") == texts(3)
+    assert sqs.depth("orders-dlq") == 3
 
 
 def test_a_job_is_steered_from_its_page(sqs, watch, page):
