@@ -10,14 +10,14 @@ from queuewatch.store.letters import FAILED_AT, selected
 from queuewatch.store.schema import job_items, letters
 
 REASONS = {
-    "claimed": "another job has it",
-    "sent": "it no longer waits: it was sent or discarded, or has left the DLQ",
-    "doubt": "an earlier job may have sent it",
-    "duplicate": "it may be a duplicate of a letter that was being removed when a pass broke off",
-    "origin": "its origin is unknown; name a target, or set origin: for this DLQ",
-    "attempts": "it has been replayed replay.max_attempts times",
-    "old": "it is older than replay.max_age",
-    "deadline": "its sender gave it a deadline, which a replay lifts",
+    "claimed": "claimed by another job",
+    "sent": "already sent or discarded, or gone from the DLQ",
+    "doubt": "perhaps sent by an earlier job",
+    "duplicate": "perhaps delivered again after a pass broke off",
+    "origin": "of unknown origin; name a target, or set origin: for this DLQ",
+    "attempts": "already replayed replay.max_attempts times",
+    "old": "older than replay.max_age",
+    "deadline": "given a deadline by the sender, which a replay lifts",
 }
 INCLUDABLE: tuple[Exclusion, ...] = get_args(Exclusion)
 

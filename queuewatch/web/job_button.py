@@ -29,7 +29,7 @@ def show_job_button(
                 st.text(note)
         for other_label, other in others.items():
             if other.letters:
-                asks = bool(other.warnings or other.refusals)
+                asks = bool(other.warnings or other.refusals) or other.kind == "put_back"
                 _show_button(context, other, f"{other_label} {other.letters:,}", f"{key} {other_label}", asks=asks)
     for check in plan.refusals:
         notice("error", "Refused", f"{check.text}.")
@@ -58,10 +58,10 @@ def _show_button(context: Context, plan: Plan, label: str, key: str, *, primary:
     with st.popover(f"{label}…", type="primary" if primary else "secondary", key=f"{key} question"):
         for check in (*plan.refusals, *plan.warnings):
             st.text(f"{check.text}.")
+        if plan.kind != "replay":  # whose notes are beside the button
+            st.text(" ".join(plan.notes))
         with st.form(f"{key} form", border=False):
             if plan.needs_a_reason:
-                if plan.kind == "discard":
-                    st.text(" ".join(plan.notes))
                 st.text_input("Reason", key=f"{key} reason", max_chars=500)
             confirm = "Go on all the same" if plan.warnings else "Confirm"
             st.form_submit_button(confirm, type="primary", disabled=blocked, on_click=start)

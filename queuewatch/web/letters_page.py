@@ -21,9 +21,10 @@ from queuewatch.web import navigation
 from queuewatch.web.discarded_view import show_discarded
 from queuewatch.web.job_button import show_job_button
 from queuewatch.web.letter_view import show_letter
-from queuewatch.web.widgets import live, notice, show_blind_spots
+from queuewatch.web.widgets import REFRESH_S, live, notice, show_blind_spots
 
 PAGE_SIZE = 100
+LETTERS_PER_EXTRA_S = 10_000  # every refresh makes its plans anew
 SHOWN_CAUSES = 10
 PREVIEW_BYTES = 200
 _INCLUDABLE: dict[Exclusion, str] = {
@@ -35,7 +36,9 @@ _INCLUDABLE: dict[Exclusion, str] = {
 
 
 def show_dead_letters(context: Context) -> None:
-    live(lambda: _show(context))
+    with context.store.read() as db:
+        waiting = letters.count(db, Selection())
+    live(lambda: _show(context), REFRESH_S + waiting // LETTERS_PER_EXTRA_S)
 
 
 def _show(context: Context) -> None:

@@ -146,7 +146,9 @@ def test_an_operator_edits_one_letter_discards_the_rest_restores_them_and_finds_
     expect(page.get_by_text("3 of 3 discarded")).to_be_visible()
     page.get_by_role("link", name="Back to its DLQ").click()
     page.get_by_role("button", name="Restore 3").click()
-    page.get_by_role("button", name="Put back 3").click()
+    page.get_by_role("button", name="Put back 3…").click()
+    expect(page.get_by_text("forgets their source queue")).to_be_visible()
+    page.get_by_role("button", name="Confirm").click()
     expect(page.get_by_text("3 of 3 put back")).to_be_visible()
     page.get_by_role("link", name="Audit log").click()
 
@@ -154,6 +156,20 @@ def test_an_operator_edits_one_letter_discards_the_rest_restores_them_and_finds_
         expect(page.get_by_role("gridcell", name=text, exact=True, include_hidden=True)).to_be_attached()
     assert sqs.bodies("orders") == ['{"id": 9007199254740993,\r\n"currency": "EUR"}']
     assert sqs.depth("orders-dlq") == 3
+
+
+def test_the_worst_queue_heads_the_table_and_opens_with_its_charts(sqs, watch, page):
+    sqs.create("a-healthy-one", dlq="z-dlq")
+    sqs.fail("a-healthy-one", ["x"])
+    watch.collect()
+    watch.run()
+    page.goto(watch.url)
+    expect(page.get_by_role("gridcell", name="z-dlq", include_hidden=True)).to_be_attached()
+
+    page.get_by_test_id("stDataFrame").click(position={"x": 45, "y": 46}, delay=100)
+
+    expect(page.get_by_text("DLQ (standard) on sqs")).to_be_visible()
+    expect(page.get_by_test_id("stPlotlyChart")).to_contain_text("Depth")
 
 
 def test_a_job_is_steered_from_its_page(sqs, watch, page):
