@@ -31,6 +31,10 @@ class QueueKey(NamedTuple):
     def place(self) -> str:
         return self.broker if self.vhost in ("", "/") else f"{self.broker}/{self.vhost}"
 
+    @property
+    def label(self) -> str:
+        return f"{self.name} on {self.place}"
+
 
 class Counters(NamedTuple):
     """Totals since the broker last restarted."""
@@ -359,7 +363,7 @@ class Progress:
     watch_until: float | None = None
     speed: float | None = None  # letters a second, lately
     has_sent: bool = False
-    trial_passed: bool = False
+    tried: tuple[str, ...] = ()  # the targets that have passed a trial
     presumed_back: int = 0  # arrivals in a DLQ that could not be read
 
 

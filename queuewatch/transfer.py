@@ -41,7 +41,7 @@ def export_letters(context: Context, dlq: Queue, selection: Selection, file: Pat
                 stream.write(to_line(dlq, letter, message))
                 written += 1
         with context.store.write() as db:
-            audit.record(db, who, "export", f"{dlq.key.name} on {dlq.key.place} to {file.absolute()}", letters=written)
+            audit.record(db, who, "export", f"{dlq.key.label} to {file.absolute()}", letters=written)
     except BaseException as error:
         file.unlink()  # a part must not pass for the whole
         if isinstance(error, OSError):

@@ -31,22 +31,22 @@ def blind(status: BrokerStatus) -> Verdict | None:
 
 
 def dead_letters(dlq: Queue, has_running_job: bool) -> Verdict | None:
-    name, facts = dlq.key.name, dlq.facts
+    facts = dlq.facts
     if facts.kind == "stream":  # its depth never falls
         return None
     # SQS can report one message in flight on an empty queue, so that alone does not count.
     if dlq.captured or (facts.ready and not dlq.deleted):
         waiting = dlq.depth or dlq.captured
         origins = f" from {', '.join(dlq.pairing.origins)}" if 0 < len(dlq.pairing.origins) <= 3 else ""
-        return Verdict(True, f"{name} on {dlq.key.place} has {words.count(waiting, 'dead letter')}{origins}", "notice")
+        return Verdict(True, f"{dlq.key.label} has {words.count(waiting, 'dead letter')}{origins}", "notice")
     if dlq.depth == 0 and not has_running_job:
-        return Verdict(False, f"{name} on {dlq.key.place} has no dead letters left")
+        return Verdict(False, f"{dlq.key.label} has no dead letters left")
     return None
 
 
 def too_old(queue: Queue, recent: Sequence[Sample], limit_s: float) -> Verdict | None:
     """Old, and not on course to clear: a big backlog that is draining needs nobody."""
-    age, where = queue.age, f"{queue.key.name} on {queue.key.place}"
+    age, where = queue.age, queue.key.label
     if age.seconds is None:
         return None
     if age.seconds < limit_s:

@@ -90,6 +90,7 @@ def restore(
     dlq: Dlq = None,
     cause: CauseId = None,
     ids: Ids = None,
+    reason: Reason = None,
     broker: InBroker = None,
     vhost: InVhost = None,
     as_json: AsJson = False,
@@ -97,7 +98,7 @@ def restore(
     """Make discarded letters wait again, as captured ones."""
     context = context_of(call)
     chosen = select(context, Wanted(dlq, broker, vhost, cause, ids, more_ids), live=False, states=("discarded",))
-    restored = restore_letters(context.store, *chosen, operator())
+    restored = restore_letters(context.store, *chosen, operator(), reason)
     _tell(as_json, f"Restored {words.count(restored, 'letter')}.", restored=restored)
 
 

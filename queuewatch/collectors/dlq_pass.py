@@ -165,7 +165,7 @@ class DlqPass:
     def capture(self, deliveries: Sequence[Delivery]) -> None:
         with self._context.store.write() as db:
             batch = self.record(db, deliveries, capture=True)
-            subject, new = f"{self.dlq.key.name} on {self.dlq.key.place}", sum(not held.leftover for held in batch)
+            subject, new = self.dlq.key.label, sum(not held.leftover for held in batch)
             audit.add_to_running_count(db, "capture", subject, "dead_letters: capture", new)
         self.remove(batch)
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from queuewatch.brokers.protocol import Delivery
 from queuewatch.config import Config
-from queuewatch.letters.causes import Surroundings, file_under, find_cause
+from queuewatch.letters.causes import Finding, Surroundings, file_under, find_cause
 from queuewatch.letters.reading import identify, read_marks
 from queuewatch.model import Job, LetterState, Marks, Queue
 from queuewatch.store import Db, intake, queues
-from queuewatch.store.intake import Arrival, Known
+from queuewatch.store.intake import Arrival, Awaited, Known
 
 REMOVALS_RECALLED = 100_000
 CLOCK_SKEW_S = 300  # between us and the broker, which dates the failure
@@ -102,13 +102,7 @@ class Recogniser:
         if twin := _take(self._unsettled, marks.fingerprint) or self._forgotten_removal(db, delivery, marks):
             intake.mark_settled(db, [twin.id])
             return Arrival(delivery.message, marks, finding, doubt="duplicate")
-        earlier = None
-        if awaited:
-            sent_before = (marks.failed_at or now) + CLOCK_SKEW_S
-            # A twin that was already waiting when the job was made is not one of its letters coming back.
-            not_from = self._job.id if self._job and (marks.failed_at or 0) <= self._job.created_at else None
-            dlq_ids = [self._dlq.id, *self._dlq_ids]
-            earlier = intake.take_awaited(db, marks.content_key, dlq_ids, finding.origin, sent_before, not_from)
+        earlier = intake.take_awaited(db, self._as_awaited(marks, finding, now)) if awaited else None
         if earlier is None:
             return Arrival(delivery.message, marks, finding)
         if earlier.state == "put_back":  # it has not failed again, and SQS has forgotten where and when it did
@@ -117,6 +111,24 @@ class Recogniser:
                 file_under(self._dlq.key, earlier.origin, earlier.reason, earlier.attempts),
             )
         return Arrival(delivery.message, marks, finding, earlier.doubt, earlier, earlier.replays)
+
+    def _as_awaited(self, marks: Marks, finding: Finding, now: float) -> Awaited:
+        # The same message failing in a sibling queue is another letter; but only its own death record proves where.
+        sent_to: list[str] = []
+        if finding.origin and any(death.queue == finding.origin for death in marks.deaths):
+            feeding = (name for name, targets in self._around.retry_queues.items() if finding.origin in targets)
+            sent_to = [finding.origin, *feeding]
+        # A twin that was already waiting when the job was made is not one of its letters coming back.
+        was_waiting = self._job is not None and (marks.failed_at or 0) <= self._job.created_at
+        return Awaited(
+            content_key=marks.content_key,
+            dlq_ids=[self._dlq.id, *self._dlq_ids],
+            failed_at=marks.failed_at,
+            keeps_failed_at=not self._dlq.facts.on_sqs,
+            sent_before=(marks.failed_at or now) + CLOCK_SKEW_S,
+            sent_to=sent_to,
+            not_from=self._job.id if self._job and was_waiting else None,
+        )
 
     def _forgotten_removal(self, db: Db, delivery: Delivery, marks: Marks) -> Known | None:
         """A classic queue writes acknowledgements down late, so a broker crash can undo those of a finished pass."""

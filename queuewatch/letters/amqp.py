@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from queuewatch import words
 from queuewatch.letters import amqp_wire as wire
-from queuewatch.letters.annotations import describes_a_failure
+from queuewatch.letters.annotations import is_annotation
 from queuewatch.model import Death, Marks, Message
 
 # The broker changes these on every delivery.
@@ -73,7 +73,7 @@ def read_marks(message: Message, counted: bool = True) -> Marks:
     parts, (fingerprint, deliveries) = _split(message), identify(message, counted)
     properties, headers = parts.properties, dict(parts.headers)
     deaths, had_deadline = _read_deaths(headers.get(b"x-death", b"V"))
-    own = sorted([name + value for name, value in headers.items() if not describes_a_failure(name)])
+    own = sorted([name + value for name, value in headers.items() if not is_annotation(name)])
     ids = (properties.get("message_id", b""), properties.get("correlation_id", b""), properties.get("type", b""))
     user_id = properties.get("user_id")
     return Marks(

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from hashlib import sha256
 from typing import Any
 
-from queuewatch.letters.annotations import describes_a_failure
+from queuewatch.letters.annotations import is_annotation
 from queuewatch.model import Death, Marks, Message
 
 _FORBIDDEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -50,7 +50,7 @@ def read_marks(message: Message) -> Marks:
         # The count carries over from the source queue, and includes this very read.
         attempts = int(system.get("ApproximateReceiveCount", 1)) - 1
         deaths = (Death(source.rpartition(":")[2], REDRIVEN, attempts or None, sent_at),)
-    own = {name: value for name, value in envelope["MessageAttributes"].items() if not describes_a_failure(name)}
+    own = {name: value for name, value in envelope["MessageAttributes"].items() if not is_annotation(name)}
     content = json.dumps([own, system.get("MessageGroupId")], sort_keys=True)
     return Marks(
         fingerprint=sha256(envelope["MessageId"].encode()).digest()[:16],

@@ -38,7 +38,7 @@ def start_job(
             jobs.save_edit(db, job_id, plan.edited_body)
         jobs.change(db, job_id, unread=unread, unread_at_start=unread)
         action = plan.kind.replace("_", " ") if plan.edited_body is None else "edit and replay"
-        audit.record(db, who, action, f"{plan.title} on {plan.dlq.key.place}", why, job_id, selected=listed + unread)
+        audit.record(db, who, action, plan.particulars, why, job_id, selected=listed + unread)
     return job_id
 
 
@@ -76,12 +76,12 @@ def amend_job(store: Store, job_id: int, who: str, **changes: Any) -> None:
             note_in_audit(db, job, who, "change " + ", ".join(f"{name} to {value}" for name, value in changed.items()))
 
 
-def restore_letters(store: Store, dlq: Queue, selection: Selection, who: str) -> int:
+def restore_letters(store: Store, dlq: Queue, selection: Selection, who: str, why: str | None = None) -> int:
     """Discarded letters wait again, as captured ones."""
     with store.write() as db:
         restored = letters.restore(db, replace(selection, states=("discarded",)))
         if restored:
-            audit.record(db, who, "restore", f"{dlq.key.name} on {dlq.key.place}", letters=restored)
+            audit.record(db, who, "restore", dlq.key.label, why, letters=restored)
     return restored
 
 

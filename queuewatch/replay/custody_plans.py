@@ -7,7 +7,7 @@ from queuewatch.collectors import hazards
 from queuewatch.context import Context
 from queuewatch.model import Order, Queue, Selection
 from queuewatch.replay.checks import Check, check_broker, check_source, check_way_back
-from queuewatch.replay.plan import Plan, load_of, scope_of, source_notes
+from queuewatch.replay.plan import Plan, check_custody, load_of, scope_of, source_notes
 from queuewatch.store import custody, queues
 from queuewatch.store.retention import KEPT_S
 
@@ -15,8 +15,6 @@ from queuewatch.store.retention import KEPT_S
 def plan_capture(context: Context, dlq: Queue) -> Plan:
     depth, path = 0 if dlq.deleted else dlq.facts.depth or 0, context.config.store
     checks = check_source(dlq)
-    if reason := custody.why_temporary(path):
-        checks.append(Check("store", "warn", f"Captured letters would have no other copy, and {reason}"))
     spare = custody.spare_bytes(context.store)
     if hazards.letters_that_fit(dlq.facts, spare) < depth:
         checks.append(
@@ -24,7 +22,8 @@ def plan_capture(context: Context, dlq: Queue) -> Plan:
         )
     note = f"The letters move from {dlq.key.name} into the store, {path}, which then holds the only copy."
     title, selection = f"Capture {dlq.key.name}", Selection(dlq.id, up_to=0)
-    return Plan("capture", dlq, selection, Order(), title, unread=depth, checks=tuple(checks), notes=(note,))
+    plan = Plan("capture", dlq, selection, Order(), title, unread=depth, notes=(note,))
+    return replace(plan, checks=(*checks, *check_custody(context.config, plan)))
 
 
 def plan_put_back(context: Context, dlq: Queue, selection: Selection) -> Plan:
@@ -52,6 +51,6 @@ def plan_put_back(context: Context, dlq: Queue, selection: Selection) -> Plan:
 def plan_discard(context: Context, dlq: Queue, selection: Selection) -> Plan:
     with context.store.read() as db:
         plan, _ = scope_of(db, context.config, "discard", dlq, selection, Order())
-    checks = check_source(dlq) if plan.unread or dlq.copied else []
+    checks = check_source(dlq) + check_custody(context.config, plan) if plan.unread or dlq.copied else []
     notes = (*source_notes(context.config, plan), f"They can be restored for {words.duration(KEPT_S)}.")
     return replace(plan, title=f"Discard from {dlq.key.name}", checks=tuple(checks), notes=notes)

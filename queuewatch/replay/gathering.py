@@ -14,7 +14,7 @@ from queuewatch.replay.control import find_job
 from queuewatch.replay.pace import Pace
 from queuewatch.replay.plan import rules_for
 from queuewatch.replay.shift import Shift
-from queuewatch.store import Db, eligibility, jobs, journal, letters
+from queuewatch.store import Db, audit, eligibility, jobs, journal, letters
 
 GONE = Outcome("not_found", "it is no longer in the DLQ")
 OUT_OF_REACH = Outcome("not_found", "it is hidden behind other letters; capture the DLQ to reach it")
@@ -64,7 +64,7 @@ class Gathering:
         shift, after = self._shift, 0
         while limit := self._pace.await_turn():
             with shift.context.store.read() as db:
-                batch = _within_bytes(journal.pending_in_store(db, shift.job.id, after, limit))
+                batch = self._pace.cut(_within_bytes(journal.pending_in_store(db, shift.job.id, after, limit)))
                 messages = letters.contents(db, [letter.id for letter in batch])
             if not batch:
                 return
@@ -115,6 +115,10 @@ class Gathering:
             held = {item.letter_id: item for item in batch if not item.leftover}
             adopted = self._adopt(db, list(held))
             pending = journal.pending_among(db, shift.job.id, list(held))
+            if capture and (kept := len(held) - len(pending)):
+                audit.add_to_running_count(
+                    db, "capture", shift.dlq.key.label, f"job {shift.job.id} could not release them", kept
+                )
         passed_over = [letter_id for letter_id in adopted if letter_id not in pending]
         self._wanted -= len(passed_over)
         if passed_over:
@@ -139,7 +143,9 @@ class Gathering:
     def _hand_over(self, reading: DlqPass, chosen: list[Item], held: dict[int, Held], captured: bool) -> None:
         messages = {letter.id: held[letter.id].delivery.message for letter in chosen}
         while chosen and not reading.overdue and (limit := self._pace.await_turn(reading.held)):
-            batch, chosen = chosen[:limit], chosen[limit:]
+            if not (batch := self._pace.cut(chosen[:limit])):
+                return
+            chosen = chosen[len(batch) :]
             self._wanted -= len(batch)
             # Only letters that the store knows are fetched ahead, and only when no rate leaves time to spare.
             hurried = limit == BATCH and not (chosen or self._unread or self._pace.rate)

@@ -13,6 +13,7 @@ GIVE_UP_S = 600  # for a target that does not get to the trial
 RAMP_DOUBLES_S = 2
 UNLIMITED_AFTER_S = 20
 MIN_RETURNS = 3
+STRANGER_PERCENT = 80
 MIN_GROWTH = 500
 GROWTH_S = 5
 
@@ -29,6 +30,11 @@ def returns_allowed(sent: int, tolerated_percent: float | None, *, in_trial: boo
     if in_trial:
         return int(sent * (tolerated_percent or 0) / 100)
     return max(MIN_RETURNS - 1, int(sent * (1 if tolerated_percent is None else tolerated_percent) / 100))
+
+
+def keeps_pace_with(sent: int, strangers: int, tolerated_percent: float | None) -> bool:
+    """A framework that rewrites what it parks makes returns look like new letters. Their number gives them away."""
+    return strangers >= max(TRIAL, sent * STRANGER_PERCENT / 100) and (tolerated_percent or 0) < STRANGER_PERCENT
 
 
 def growth_allowed(rate: float) -> float:
@@ -52,27 +58,41 @@ class TrialWatch:
     watch_s: float
     began_at: float
     rate_out: float | None = None  # CloudWatch's, since SQS has no counters
+    retrying_before: int = 0
     cleared_at: float | None = None
     clean_since: float | None = None
+    retried_at: float | None = None  # when the trial was last seen in a retry queue
+    lowest: tuple[int, float] | None = None  # the target's least depth, and when
     passed: bool = False
+
+    @property
+    def until(self) -> float | None:
+        if self.cleared_at is None:
+            return None
+        return max(self.cleared_at + self.watch_s, (self.retried_at or -math.inf) + MIN_WATCH_S)
 
     def seen(self, target: QueueFacts, retrying: int, now: float) -> "TrialWatch":
         """`retrying` is how many messages the target's retry queues hold."""
         cleared_at = self.cleared_at
         if cleared_at is None and self._has_cleared(target, now):
             cleared_at = now
+        elif target.on_sqs and now - self.began_at <= target.stats_lag_s and (target.ready or 0) >= self.letters:
+            cleared_at = None  # the count that looked empty was behind
         clean_since = None
         if not retrying and self._shows_acknowledged(target, now):
             clean_since = now if self.clean_since is None else self.clean_since
+        retried_at = now if 2 * (retrying - self.retrying_before) >= self.letters else self.retried_at
+        lowest = self.lowest if self.lowest and self.lowest[0] <= (target.depth or 0) else (target.depth or 0, now)
+        after = replace(self, cleared_at=cleared_at, clean_since=clean_since, retried_at=retried_at, lowest=lowest)
         # SQS's counts can be a minute behind. On RabbitMQ, a parked letter can arrive just after its acknowledgement.
         proven = clean_since is not None and now - clean_since >= (target.stats_lag_s if target.on_sqs else 1)
-        waited = cleared_at is not None and now - cleared_at >= self.watch_s
-        return replace(self, cleared_at=cleared_at, clean_since=clean_since, passed=proven or waited)
+        return replace(after, passed=proven or now >= (after.until or math.inf))
 
-    def is_stuck(self, target: QueueFacts, now: float) -> bool:
-        """A backlog that shrinks is worth waiting for, however long it takes."""
-        shrinking = (target.depth or 0) < (self.before.depth or 0)
-        return self.cleared_at is None and now - self.began_at > GIVE_UP_S and not shrinking
+    def is_stuck(self, now: float) -> bool:
+        """A backlog that keeps shrinking is worth waiting for, however long it takes."""
+        if self.cleared_at is not None:
+            return now - self.cleared_at > GIVE_UP_S + self.watch_s
+        return now - (self.lowest[1] if self.lowest else self.began_at) > GIVE_UP_S
 
     def _has_cleared(self, target: QueueFacts, now: float) -> bool:
         ahead = (self.before.depth or 0) + self.letters

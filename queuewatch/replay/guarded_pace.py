@@ -2,10 +2,11 @@
 
 import time
 from collections import Counter
+from itertools import takewhile
 
 from queuewatch import words
 from queuewatch.collectors.dlq_pass import BATCH
-from queuewatch.model import Queue, QueueFacts
+from queuewatch.model import Item, Queue, QueueFacts
 from queuewatch.replay import guard
 from queuewatch.replay.gate import Gate
 from queuewatch.replay.guard import TrialWatch
@@ -26,14 +27,26 @@ class GuardedPace(Pace):
             known = queues.of_brokers(db, [shift.dlq.key.broker])
         self._queues = {queue.key.name: queue for queue in known if queue.key.vhost == shift.dlq.key.vhost}
         self._returns = Returns(shift, self._dlqs_of(gate.targets))
-        self._in_trial = job.order.trial and not job.progress.trial_passed
-        self._before = {name: gate.facts(name) for name in gate.targets}
-        self._lowest = {name: facts.depth for name, facts in self._before.items() if facts}
+        self._trial_due = self._suspicious = False
+        self._verify_after = 0.0
+        self._begin(trial=job.order.trial and not job.progress.tried)
+
+    def _begin(self, *, trial: bool) -> None:
+        self._trying, self._trial_due = trial, False
+        self._before = {name: self._gate.facts(name, fresh=True) for name in self._gate.targets}
+        self._retrying_before = {name: self._retrying(name, fresh=True) for name in self._before}
+        self._lowest = {
+            name: (facts.depth or 0) + self._retrying_before[name] for name, facts in self._before.items() if facts
+        }
         self._sent: Counter[str] = Counter()
+        self._verified = (0, 0)  # sent and strangers, as of the last look into the DLQ
         self._ramp_began_at = self._looked_at = time.monotonic()
-        self._suspicious, self._verify_after = False, 0.0
         self._returns.start_afresh()
-        self._announce("Sending a trial" if self._in_trial else None)
+        self._announce("Sending a trial" if trial else None)
+
+    @property
+    def _in_trial(self) -> bool:
+        return self._trying and self._shift.job.order.trial
 
     @property
     def rate(self) -> float:
@@ -44,7 +57,7 @@ class GuardedPace(Pace):
 
     @property
     def room(self) -> int:
-        if self._suspicious:
+        if self._suspicious or self._trial_due:
             return 0
         return guard.TRIAL - self._sent.total() if self._in_trial else BATCH
 
@@ -52,11 +65,22 @@ class GuardedPace(Pace):
         self._sent.update(sent)
         super().note_sent(db, sent, started_at)
 
+    def cut(self, letters: list[Item]) -> list[Item]:
+        """Each target gets a trial: that one consumer is mended says nothing of the next."""
+        job = self._shift.job
+        if self._in_trial or not job.order.trial:
+            return letters
+        going = list(takewhile(lambda letter: self._gate.target_of(letter) in job.progress.tried, letters))
+        self._trial_due = bool(letters) and not going
+        return going
+
     def review(self) -> None:
         if self._in_trial and not self.room:
             self._watch_trial()
-            self._in_trial, self._ramp_began_at = False, time.monotonic()
-            self._announce(None, trial_passed=True)
+            self._trying, self._ramp_began_at = False, time.monotonic()
+            self._announce(None, tried=tuple({*self._shift.job.progress.tried, *self._sent}))
+        elif self._trial_due:
+            self._begin(trial=True)
         elif self._suspicious:
             self._announce("Checking whether letters have come back")
             self._verify()
@@ -79,22 +103,29 @@ class GuardedPace(Pace):
         for name in self._sent:
             facts = self._gate.facts(name)
             if facts and facts.depth is not None and facts.kind != "stream":
-                lowest = self._lowest.get(name)
-                self._lowest[name] = lowest = facts.depth if lowest is None else min(lowest, facts.depth)
-                if facts.depth - lowest > guard.growth_allowed(self._shift.job.order.rate):
+                backlog = facts.depth + self._retrying(name)
+                self._lowest[name] = lowest = min(self._lowest.get(name, backlog), backlog)
+                if backlog - lowest > guard.growth_allowed(self._shift.job.order.rate):
                     raise Pause(
-                        f"{name}'s backlog grew from {lowest:,} to {facts.depth:,}: its consumers are behind. "
+                        f"{name}'s backlog grew from {lowest:,} to {backlog:,}: its consumers are behind. "
                         "Resume once it has drained, perhaps at a lower rate."
                     )
 
     def _watch_trial(self) -> None:
         shift, now = self._shift, time.time()
         watches = {
-            name: TrialWatch(before, letters, self._watch_seconds(name, before), now, self._rate_out(name))
+            name: TrialWatch(
+                before,
+                letters,
+                self._watch_seconds(name, before),
+                now,
+                self._rate_out(name),
+                self._retrying_before.get(name, 0),
+            )
             for name, letters in self._sent.items()
             if (before := self._before.get(name) or self._gate.facts(name))
         }
-        while watches:
+        while watches and self._in_trial:
             shift.sleep(LOOK_S)
             if self._is_suspicious():
                 self._verify()
@@ -104,7 +135,7 @@ class GuardedPace(Pace):
             if waiting := [name for name, watch in watches.items() if watch.cleared_at is None]:
                 self._announce(f"Waiting for {', '.join(waiting)} to get to the trial")
             elif watches:
-                until = max((watch.cleared_at or 0) + watch.watch_s for watch in watches.values())
+                until = max(watch.until or 0 for watch in watches.values())
                 self._announce("Watching the trial", watch_until=until)
         # The last word is a read, since counts can be late and can hide an arrival behind a removal.
         self._verify()
@@ -113,28 +144,35 @@ class GuardedPace(Pace):
         facts = self._gate.facts(name, fresh=True)
         if facts is None:
             raise Pause(f"{name} was deleted during the trial.")
-        if watch.is_stuck(facts, time.time()):
+        if watch.is_stuck(time.time()):
             raise Pause(
-                f"{name} has not got to the trial in {words.duration(guard.GIVE_UP_S)}. "
+                f"{name} has not finished with the trial in over {words.duration(guard.GIVE_UP_S)}. "
                 "Resume once its consumers work, or resume without a trial."
             )
-        retrying = (self._gate.facts(queue.key.name, fresh=True) for queue in self._retry_queues(name))
-        return watch.seen(facts, sum(queue.depth or 0 for queue in retrying if queue), time.time())
+        return watch.seen(facts, self._retrying(name, fresh=True), time.time())
 
     def _verify(self) -> None:
-        started = time.monotonic()
+        started, sent = time.monotonic(), self._sent.total()
         found, certain = self._returns.verify(self._allowed)
         self._suspicious, self._verify_after = False, started + (time.monotonic() - started) / READING_SHARE
-        if found <= self._allowed:
-            return
-        sent = f"the {self._sent.total():,} {'of the trial' if self._in_trial else 'just sent'}"
-        self._announce(
-            None, trial_passed=False, presumed_back=self._shift.job.progress.presumed_back + (0 if certain else found)
-        )
-        what = f"{words.count(found, 'letter')} came back, of {sent}."
-        if not certain:
-            what = f"The DLQ cannot be read, but grew by {words.count(found, 'letter')} after {sent}."
+        these = f"the {sent:,} {'of the trial' if self._in_trial else 'just sent'}"
+        if found > self._allowed and certain:
+            self._stop(f"{words.count(found, 'letter')} came back, of {these}.", 0)
+        if found > self._allowed:
+            self._stop(f"The DLQ cannot be read, but grew by {words.count(found, 'letter')} after {these}.", found)
+        strangers, (sent_before, strangers_before) = self._returns.strangers(), self._verified
+        if guard.keeps_pace_with(sent - sent_before, strangers - strangers_before, self._shift.job.order.tolerate):
+            self._stop(f"{strangers:,} letters arrived after {these}. They may be the same ones, rewritten.", strangers)
+        if not self._in_trial:
+            self._verified = (sent, strangers)
+
+    def _stop(self, what: str, presumed: int) -> None:
+        self._announce(None, tried=(), presumed_back=self._shift.job.progress.presumed_back + presumed)
         raise Pause(f"{what} Mend the cause, and then resume.")
+
+    def _retrying(self, target: str, *, fresh: bool = False) -> int:
+        found = (self._gate.facts(queue.key.name, fresh=fresh) for queue in self._retry_queues(target))
+        return sum(facts.depth or 0 for facts in found if facts)
 
     @property
     def _allowed(self) -> int:

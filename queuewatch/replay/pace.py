@@ -4,7 +4,8 @@ import time
 from dataclasses import replace
 
 from queuewatch.collectors.dlq_pass import BATCH
-from queuewatch.replay.shift import Shift
+from queuewatch.model import Item
+from queuewatch.replay.shift import POLL_S, Shift
 from queuewatch.store import Db, jobs
 
 BATCHES_A_SECOND = 10
@@ -14,7 +15,7 @@ SPEED_WINDOW_S = 2
 class Pace:
     def __init__(self, shift: Shift) -> None:
         self._shift = shift
-        self._next_at = 0.0
+        self._last_batch = (0.0, 0)  # when it was due, and its letters
         self._window = (time.monotonic(), 0)  # its start, and the letters since
 
     @property
@@ -26,20 +27,28 @@ class Pace:
         """The most letters that may go in one batch, whatever the rate. 0 asks for a review."""
         return BATCH
 
+    @property
+    def _due_at(self) -> float:
+        return self._last_batch[0] + (self._last_batch[1] / self.rate if self.rate else 0)
+
+    def cut(self, letters: list[Item]) -> list[Item]:
+        """The leading letters that may go without a review."""
+        return letters
+
     def review(self) -> None:
         """Called while the job holds nothing on the broker, so it may take long, or pause the job."""
 
     def await_turn(self, held: int = 0) -> int:
         """How many letters may go now. On 0, release what is held and call `review`."""
-        self._shift.sleep(self._next_at - time.monotonic())
+        while (wait := self._due_at - time.monotonic()) > 0:  # the rate may change meanwhile
+            self._shift.sleep(min(wait, POLL_S))
         self._look_around(held)
         return min(self.room, max(1, int(self.rate / BATCHES_A_SECOND))) if self.rate else self.room
 
     def note_sent(self, db: Db, sent: dict[str, int], started_at: float) -> None:
         """`sent` counts the letters of each target."""
         letters, now = sum(sent.values()), time.monotonic()
-        if self.rate:
-            self._next_at = max(self._next_at, started_at - 1 / BATCHES_A_SECOND) + letters / self.rate
+        self._last_batch = (max(self._due_at, started_at - 1 / BATCHES_A_SECOND), letters)
         since, earlier = self._window
         self._window = (since, earlier + letters)
         if now - since >= SPEED_WINDOW_S:

@@ -14,7 +14,7 @@ from queuewatch.letters.reading import check_body, read_marks
 from queuewatch.model import BrokerFacts, JobKind, Order, Queue, Selection
 from queuewatch.replay import guard
 from queuewatch.replay.checks import Check, Load, check_broker, check_source, check_target
-from queuewatch.store import Db, eligibility, intake, jobs, letters, queues
+from queuewatch.store import Db, custody, eligibility, intake, jobs, letters, queues
 from queuewatch.store.eligibility import Bundle, Rules
 
 
@@ -32,6 +32,21 @@ class Plan:
     notes: tuple[str, ...] = ()
     last_job_id: int = 0
     edited_body: bytes | None = None
+
+    @property
+    def particulars(self) -> str:
+        """What was chosen, for the audit log, which outlasts the job."""
+        selection, order, ids = self.selection, self.order, self.selection.ids or ()
+        chosen = (
+            selection.cause and f"cause {selection.cause}",
+            ids and f"letters {' '.join(map(str, ids[:20]))}{' ...' if ids[20:] else ''}",
+            order.include and f"including {' '.join(order.include)}",
+            self.kind == "replay" and (f"{order.rate:g} a second" if order.rate else "no rate limit"),
+            not order.trial and "no trial",
+            order.tolerate is not None and f"tolerating {order.tolerate:g}%",
+            self.warnings and f"despite {' '.join(dict.fromkeys(check.name for check in self.warnings))}",
+        )
+        return "; ".join([f"{self.title} on {self.dlq.key.place}", *(str(part) for part in chosen if part)])
 
     @property
     def needs_a_reason(self) -> bool:
@@ -93,6 +108,7 @@ def plan_replay(
         account = queues.broker_status(db, dlq.key.broker).facts
         loads = _loads(config, dlq, order, going, plan.unread, account)
         checks = _checks(db, config, dlq, loads, account, reads_dlq=bool(plan.unread or dlq.copied))
+        checks += check_custody(config, plan)
         rules = _as_if_accepted(config, "replay", order)
         if dlq.facts.kind == "fifo" and (skipping := eligibility.groups_out_of_order(db, plan.selection, rules)):
             text = f"In {words.count(skipping, 'message group')}, this skips earlier letters, which changes their order"
@@ -192,14 +208,25 @@ def _checks(
     return checks
 
 
+def check_custody(config: Config, plan: Plan) -> list[Check]:
+    """For a job that captures, on purpose or because it cannot release what it receives."""
+    reason = custody.why_temporary(config.store) if plan.kind == "capture" or _why_it_captures(config, plan) else None
+    return [Check("store", "warn", f"Captured letters would have no other copy, and {reason}")] if reason else []
+
+
+def _why_it_captures(config: Config, plan: Plan) -> str | None:
+    dlq = plan.dlq
+    reads = plan.unread or dlq.copied
+    return hazards.release_hazard(dlq.facts, dlq.dlq, config.for_queue(dlq.key).dead_letters) if reads else None
+
+
 def source_notes(config: Config, plan: Plan) -> list[str]:
     dlq, unread, notes = plan.dlq, plan.unread, []
     if unread:
         notes.append(f"{words.count(unread, 'letter')} cannot be listed, so the job takes that many from the head.")
     elif plan.selection.is_whole_dlq and coverage.unread(dlq):
         notes.append(f"Not included: {words.count(coverage.unread(dlq), 'letter')} that nobody has seen yet.")
-    hazard = hazards.release_hazard(dlq.facts, dlq.dlq, config.for_queue(dlq.key).dead_letters)
-    if hazard and (unread or dlq.copied):
+    if hazard := _why_it_captures(config, plan):
         notes.append(f"Whatever the job receives and does not take is captured, because {hazard}.")
     return notes
 

@@ -11,15 +11,17 @@ from queuewatch.collectors.contents import read_dlq
 from queuewatch.errors import Denied, NotFound
 from queuewatch.model import Queue
 from queuewatch.replay.shift import Shift
-from queuewatch.store import queues
+from queuewatch.store import intake, queues
 
 FIRST_LAG_S = 5
+SKEW_S = 5
 
 
 class Returns:
     def __init__(self, shift: Shift, dlqs: list[Queue]) -> None:
         self._shift, self._dlqs = shift, dlqs
-        self._arrived_before = self._recognised_before = 0
+        self._arrived_before = self._arrived_at_start = self._recognised_before = self._last_id_before = 0
+        self._began_at = 0.0
         self._removals: deque[tuple[float, int]] = deque()
         # SQS's counts go on showing what we have deleted. How long is learned from false alarms.
         self._lag_s = FIRST_LAG_S if shift.dlq.facts.on_sqs else 0
@@ -30,9 +32,12 @@ class Returns:
             self._read()
         self._shift.checkpoint()
         self._recognised_before = self._shift.job.came_back
-        self.accept_arrivals()
+        self._accept_arrivals()
+        self._arrived_at_start, self._began_at = self._arrived_before, time.time()
+        with self._shift.context.store.read() as db:
+            self._last_id_before = intake.last_id(db)
 
-    def accept_arrivals(self) -> None:
+    def _accept_arrivals(self) -> None:
         with self._shift.holding(self._dlqs):  # a collector's pass would hide part of the depth
             self._arrived_before = self._depth() + self._removed()
         self._removals.clear()
@@ -40,6 +45,14 @@ class Returns:
     @property
     def recognised(self) -> int:
         return self._shift.job.came_back - self._recognised_before
+
+    def strangers(self) -> int:
+        """Letters that arrived and were read, but not recognised. Either figure alone can be too high."""
+        with self._shift.context.store.read() as db:
+            read = intake.count_strangers(
+                db, [dlq.id for dlq in self._dlqs], self._last_id_before, self._began_at - SKEW_S
+            )
+        return min(read, self._arrived_before - self._arrived_at_start - self.recognised)
 
     def arrivals(self, held: int = 0, *, lagging: bool = False) -> int:
         """The change in depth plus our removals. `held` is what the job's own pass has taken out of the count."""
@@ -64,7 +77,7 @@ class Returns:
         if found <= allowed:
             self._lag_s = min(2 * self._lag_s, int(shift.dlq.facts.stats_lag_s))
             if certain:
-                self.accept_arrivals()
+                self._accept_arrivals()
         return found, certain
 
     def _read(self) -> bool:

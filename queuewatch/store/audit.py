@@ -30,7 +30,7 @@ def record(
 
 def add_to_running_count(db: Db, action: str, subject: str, why: str, letters: int) -> None:
     """For what Queuewatch does by itself all day: one entry an hour."""
-    same = (audit.c.who == ITSELF, audit.c.action == action, audit.c.subject == subject, audit.c.job_id.is_(None))
+    same = (audit.c.who == ITSELF, audit.c.action == action, audit.c.subject == subject, audit.c.why == why)
     recent = sa.select(audit.c.id, audit.c.counts).where(audit.c.at > time.time() - MERGED_WITHIN_S, *same)
     if row := db.execute(recent).first():
         db.execute(

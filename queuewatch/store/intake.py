@@ -44,6 +44,18 @@ class Earlier(NamedTuple):
     doubt: str | None
 
 
+class Awaited(NamedTuple):
+    """What a new letter tells about the earlier one that it may be."""
+
+    content_key: bytes
+    dlq_ids: Sequence[int]
+    failed_at: float | None
+    keeps_failed_at: bool  # through a put-back
+    sent_before: float
+    sent_to: Sequence[str]  # any queue, if empty
+    not_from: int | None  # a job
+
+
 class Arrival(NamedTuple):
     message: Message
     marks: Marks
@@ -89,6 +101,13 @@ def fingerprints(db: Db, dlq_id: int) -> tuple[Counter[bytes], Counter[bytes]]:
     return Counter(db.scalars(of_dlq.where(letters.c.state.in_(WAITING)))), Counter(db.scalars(handled))
 
 
+def count_strangers(db: Db, dlq_ids: Sequence[int], after_id: int, failed_since: float) -> int:
+    """New letters that are not known to be an earlier one's return."""
+    new = (letters.c.id > after_id, (letters.c.dlq_id + 0).in_(dlq_ids), letters.c.first_id.is_(None))
+    recent = sa.func.coalesce(letters.c.failed_at, failed_since) >= failed_since
+    return db.scalar(sa.select(sa.func.count()).select_from(letters).where(*new, recent)) or 0
+
+
 def by_unique_key(db: Db, dlq_id: int, keys: Collection[bytes]) -> dict[bytes, Known]:
     rows = db.execute(_KNOWN.where(letters.c.unique_key.in_(keys), letters.c.dlq_id + 0 == dlq_id))
     return {row.fingerprint: Known(*row) for row in rows}
@@ -98,15 +117,18 @@ def awaited_keys(db: Db, keys: Collection[bytes]) -> set[bytes]:
     return set(db.scalars(sa.select(letters.c.awaited_key).where(letters.c.awaited_key.in_(keys)).distinct()))
 
 
-def take_awaited(
-    db: Db, key: bytes, dlq_ids: Collection[int], origin: str | None, sent_before: float, not_from: int | None
-) -> Earlier | None:
-    """The sent letter that a new one is the return of, if any. Each comes back once at most."""
-    conditions = [letters.c.awaited_key == key, (letters.c.dlq_id + 0).in_(dlq_ids), letters.c.ended_at <= sent_before]
-    if not_from is not None:
-        conditions.append(letters.c.sent_by != not_from)
-    if origin is not None:  # the same message failing in a sibling queue is another letter
-        conditions.append((letters.c.sent_to == origin) | (letters.c.state == "put_back"))
+def take_awaited(db: Db, wanted: Awaited) -> Earlier | None:
+    """The letter that a new one is the return of, if any. Each comes back once at most."""
+    sent = [letters.c.state == "sent", letters.c.ended_at <= wanted.sent_before]
+    if wanted.not_from is not None:
+        sent.append(letters.c.sent_by != wanted.not_from)
+    if wanted.sent_to:
+        sent.append(letters.c.sent_to.in_(wanted.sent_to))
+    put_back = [letters.c.state == "put_back"]
+    if wanted.keeps_failed_at:
+        put_back.append(letters.c.failed_at.is_not_distinct_from(wanted.failed_at))
+    same = letters.c.awaited_key == wanted.content_key, (letters.c.dlq_id + 0).in_(wanted.dlq_ids)
+    conditions = (*same, sa.and_(*sent) | sa.and_(*put_back))
     row = db.execute(sa.select(*(letters.c[name] for name in Earlier._fields)).where(*conditions).limit(1)).first()
     if row is None:
         return None

@@ -109,7 +109,7 @@ def _choose_dlq(dlqs: Sequence[Queue]) -> Queue:
     if st.session_state.get("dlq") not in by_id:
         asked = navigation.number_in_address("dlq")
         st.session_state["dlq"] = asked if asked in by_id else max(dlqs, key=lambda dlq: dlq.depth or 0).id
-    labels = {dlq.id: f"{dlq.key.name} on {dlq.key.place}" for dlq in dlqs}
+    labels = {dlq.id: dlq.key.label for dlq in dlqs}
     chosen = st.selectbox(
         "DLQ", list(by_id), format_func=labels.__getitem__, key="dlq", label_visibility="collapsed", width=420
     )

@@ -3,9 +3,11 @@ import resource
 import shutil
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
+from pika.spec import BasicProperties
 
 from queuewatch.letters import amqp
 from tests.rabbitmq.test_fidelity import EVERY_TYPE
@@ -91,13 +93,43 @@ def test_put_back_returns_captured_letters_intact(rabbit, watch, kind):
     assert rabbit.depth("orders") == 0
 
 
+def test_a_letter_that_is_put_back_long_after_it_failed_keeps_its_doubt_and_its_replays(rabbit, watch):
+    rabbit.work_queue()
+    death = {"queue": "orders", "reason": "rejected", "time": datetime.now(UTC) - timedelta(hours=1)}
+    rabbit.publish("orders.dlq", b"x", properties=BasicProperties(headers={"x-death": [death]}, delivery_mode=2))
+    watch.collect()
+    watch("capture", "--dlq", "orders.dlq", "--yes")
+    watch.sql("UPDATE letters SET doubt = 'doubt', replays = 2")
+
+    watch("put-back", "--dlq", "orders.dlq")
+    watch.collect()
+
+    assert [(letter["state"], letter["in_doubt"], letter["replays"]) for letter in watch.letters()] == [
+        ("queued", True, 2)
+    ]
+
+
+def test_a_replay_that_has_to_capture_asks_too_and_is_audited_with_its_choices(rabbit, watch):
+    rabbit.declare("orders.dlq", "quorum", delivery_limit=5)
+    rabbit.work_queue(dlq="orders.dlq")
+    rabbit.publish("orders.dlq", *numbered(3))
+    watch.collect()
+
+    assert "would have no other copy" in watch("replay", "--dlq", "orders.dlq").err
+    assert books(watch.replay("--dlq", "orders.dlq", "--include", "doubt")) == done(left_out=3)
+
+    _, captured, replayed = watch.json("audit")
+    assert (captured["action"], captured["counts"]) == ("capture", {"letters": 3})
+    assert replayed["subject"].endswith("including doubt; no rate limit; no trial; despite consumers store")
+
+
 def test_case_18_discarded_letters_stay_out_of_replay_all_and_can_be_restored(rabbit, watch, kind):
     rabbit.work_queue(dlq_kind=kind)
     rabbit.fail("orders", numbered(20))
     watch.collect()
     assert watch("discard", "--dlq", "orders.dlq").status == 2
 
-    assert books(watch.json("discard", "--dlq", "orders.dlq", "--reason", "test orders")) == done(sent=20)
+    assert books(watch.json("discard", "--dlq", "orders.dlq", "--reason", "test orders", "--yes")) == done(sent=20)
     rabbit.fail("orders", numbered(5, start=20))
     watch.collect()
     assert books(watch.replay("--dlq", "orders.dlq")) == done(sent=5)

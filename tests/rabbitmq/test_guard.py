@@ -63,23 +63,37 @@ def test_other_letters_that_arrive_meanwhile_do_not_pause_it(rabbit, watch):
     assert (watch.json("jobs")[0]["came_back"], len(watch.letters())) == (0, 20)
 
 
-def test_a_letter_that_its_framework_parks_with_new_error_headers_is_recognised(rabbit, watch):
+@pytest.mark.parametrize(("wraps", "verdict"), [(b"", "came back"), (b"error: ", "the same ones, rewritten")])
+def test_letters_that_a_framework_parks_itself_stop_the_trial_even_of_another_target(rabbit, watch, wraps, verdict):
     def park(channel, _, body):
-        headers = {"tenant": "acme", "x-exception-message": f"boom at {time.time()}"}
-        channel.basic_publish("", "orders_error", body, BasicProperties(headers=headers, delivery_mode=2))
+        headers = {"tenant": "acme", "x-exception-message": f"boom at {time.time()}", "traceparent": str(time.time())}
+        channel.basic_publish("", "orders_error", wraps + body, BasicProperties(headers=headers, delivery_mode=2))
 
     watch.set_queue("orders_error", origin="orders")
-    rabbit.declare("orders")
-    rabbit.declare("orders_error")
+    for name in ("orders", "orders.v2", "orders_error"):
+        rabbit.declare(name)
     for body in numbered(30):
         park(rabbit.channel, None, body)
     watch.collect()
 
-    with Consumer(always).on_rabbitmq(rabbit, "orders", park):
-        job = watch.json("replay", "--dlq", "orders_error", "--yes")
+    with Consumer(always).on_rabbitmq(rabbit, "orders.v2", park):
+        job = watch.json("replay", "--dlq", "orders_error", "--to", "orders.v2", "--yes")
 
     assert (job["state"], job["sent"]) == ("paused", 10)
-    assert "came back" in job["reason"]
+    assert verdict in job["reason"]
+
+
+def test_each_origin_of_a_shared_dlq_gets_a_trial_of_its_own(rabbit, watch):
+    rabbit.declare("shared.dlq")
+    for name in ("mended", "broken"):
+        rabbit.work_queue(name, dlq="shared.dlq")
+        rabbit.fail(name, [name.encode() + body for body in numbered(40)], dlq="shared.dlq")
+    watch.collect()
+
+    with Consumer().on_rabbitmq(rabbit, "mended"), Consumer(always).on_rabbitmq(rabbit, "broken"):
+        job = watch.json("replay", "--dlq", "shared.dlq", "--yes")
+
+    assert books(job) == {"state": "paused", "sent": 50, "not_yet_sent": 30}
 
 
 def test_a_growing_backlog_pauses_the_job_unless_the_rate_is_lifted(rabbit, watch):
@@ -102,8 +116,8 @@ def test_the_watch_waits_for_a_consumer_and_holds_nothing_meanwhile(rabbit, watc
 
     eventually(lambda: [job["doing"] for job in watch.json("jobs")] == ["Waiting for orders to get to the trial"])
     assert (rabbit.depth("orders"), rabbit.depth("orders.dlq")) == (10, 20)
-    with Consumer().on_rabbitmq(rabbit, "orders"):
-        assert job.wait() == 0
+    watch("jobs", "change", 1, "--no-trial")
+    assert job.wait() == 0
 
 
 def test_cases_19_and_20_one_history_across_replays_and_the_fourth_is_held(rabbit, watch, kind):

@@ -38,6 +38,19 @@ def test_it_never_ends_while_the_trial_waits_or_is_requeued():
     assert passes_at(QueueFacts("standard", 0), lambda _: QueueFacts("standard", 10)) is None
 
 
+def test_it_outlasts_a_trial_that_goes_round_a_retry_loop_and_a_count_that_was_behind():
+    assert passes_at(rabbit(), lambda _: rabbit(0, 0, 10, 10), watch_s=90, retrying=10) is None
+    assert passes_at(QueueFacts("standard", 0), lambda now: QueueFacts("standard", 0 if now < 20 else 10)) is None
+
+
+def test_it_gives_up_ten_minutes_after_the_backlog_last_shrank():
+    watch = TrialWatch(rabbit(1000), letters=10, watch_s=30, began_at=0)
+    for now in range(1, 2000):
+        watch = watch.seen(rabbit(max(100, 1000 - now)), 0, now)
+
+    assert [watch.is_stuck(now) for now in (1499, 1501)] == [False, True]
+
+
 def test_on_sqs_an_empty_target_is_believed_only_after_a_minute():
     assert passes_at(QueueFacts("standard", 0), lambda _: QueueFacts("standard", 0), watch_s=3600) == 61
 
