@@ -101,7 +101,11 @@ def read_dlq(
     _note(context, dlq, hazard=hazard, error=None)
     if _forget_if_empty(context, dlq):
         return True
-    if hazard or (only_if_whole and mode != "capture" and (dlq.facts.depth or 0) > context.config.copying.max_letters):
+    if (
+        hazard
+        or dlq.facts.depth is None
+        or (only_if_whole and mode != "capture" and (dlq.facts.depth or 0) > context.config.copying.max_letters)
+    ):
         return False
     if mode == "capture":
         deadline = time.monotonic() + turn_s

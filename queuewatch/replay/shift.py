@@ -15,6 +15,7 @@ from queuewatch.store import Db, leases
 POLL_S = 0.25
 RENEW_S = 10
 HIDDEN_S = 330
+ELECTION_S = 30
 
 
 class Interrupted(Exception):
@@ -91,6 +92,12 @@ class Shift:
         with self.holding([self.dlq]) as [lease]:
             self.dlq = dlq_pass.look(self.context, self.dlq)
             self.heed(check_source(self.dlq))
+            deadline = time.monotonic() + ELECTION_S
+            while self.dlq.facts.depth is None:
+                if time.monotonic() > deadline:
+                    raise Pause(f"{self.dlq.key.name} cannot be read now: {self.dlq.facts.problem}.")
+                self.sleep(1)
+                self.dlq = dlq_pass.look(self.context, self.dlq)
             looping = hazards.keeps_breaking_off(self.dlq.facts, self.dlq.dlq)
             if looping and self._unattended and hazards.release_hazard(self.dlq.facts, self.dlq.dlq, self.mode):
                 raise Pause(f"{self.dlq.key.name}: {looping}.")

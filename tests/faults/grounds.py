@@ -74,6 +74,7 @@ class RabbitGround:
         bit, self._tap.cut_at_confirm = self._tap.cut_at_confirm is None, None
         if fault == "broker killed":
             self._rabbit.restart()
+            self._rabbit.settle()  # a quorum queue says that it is empty until it has a leader again
         elif fault == "memory alarm":
             self._rabbit.control("set_vm_memory_high_watermark", "0.4")
             time.sleep(1)  # blocked publishes may arrive now

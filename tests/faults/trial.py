@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import threading
+import time
 from collections import Counter
 
 from queuewatch.collectors.contents import collect_contents
@@ -53,6 +54,8 @@ class Trials:
         shutil.rmtree(self._directory, ignore_errors=True)
         self._directory.mkdir()
         ground.prepare(kind, bodies, limited)
+        if (fault, kind) == ("broker killed", "quorum"):
+            time.sleep(2)  # RabbitMQ itself forgets a quorum queue that was declared just before a crash
         watch = Watch(self._directory, self._pager)
         watch.add_broker("broker", ground)
         try:

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from queuewatch.brokers.rabbitmq.management import Management
 from queuewatch.brokers.rabbitmq.publisher import Publisher
 from queuewatch.collectors import contents, dlq_pass
 from queuewatch.collectors.dlq_pass import DlqPass
@@ -177,3 +178,35 @@ def test_case_29_a_capture_never_has_more_than_two_batches_unacknowledged(rabbit
     watch.collect()
 
     assert sum(removed) == 20_000 and max(held) <= 2 * dlq_pass.BATCH
+
+
+def test_an_alarm_refuses_a_job_and_one_that_begins_after_the_checks_pauses_it(rabbit, watch, monkeypatch):
+    rabbit.settings["timeout"] = "3s"
+    rabbit.work_queue()
+    rabbit.fail("orders", numbered(3))
+    watch.collect()
+    rabbit.control("set_vm_memory_high_watermark", "0")
+    try:
+        assert "memory alarm" in watch("replay", "--dlq", "orders.dlq", "--yes").err
+        monkeypatch.setattr(Management, "alarm", lambda _: None)
+        job = watch.replay("--dlq", "orders.dlq")
+    finally:
+        rabbit.control("set_vm_memory_high_watermark", "0.4")
+
+    assert books(job) == {"state": "paused", "in_doubt": 1, "not_yet_sent": 2}
+    assert "alarm blocks publishers" in job["reason"] and rabbit.depth("orders.dlq") == 3
+
+
+def test_a_quorum_dlq_that_is_still_recovering_is_unknown_not_empty(rabbit, watch, pager):
+    rabbit.unlimited_quorum("orders.dlq")
+    rabbit.publish("orders.dlq", *numbered(50))
+    rabbit.await_depth("orders.dlq", 50)
+    watch.collect()
+    letters = watch.letters()
+    time.sleep(2)  # RabbitMQ itself forgets a quorum queue that was declared just before a crash
+
+    rabbit.node.kill()
+    rabbit.restart()
+    eventually(lambda: watch("collect") and rabbit.stats("orders.dlq").get("messages_ready") == 50)
+
+    assert (watch.letters(), len(pager.calls), rabbit.depth("orders.dlq")) == (letters, 1, 50)

@@ -50,6 +50,8 @@ class RabbitBroker:
             return facts
         with self._link(key.vhost) as link:
             ready, consumers = link.channel().count(key.name)
+        if facts.kind == "quorum" and facts.problem and not ready:  # without a leader, as after a restart, it says 0
+            return facts
         return replace(facts, ready=ready, in_flight=facts.in_flight or 0, delayed=0, consumers=consumers, problem=None)
 
     def read(self, dlq: QueueKey, facts: QueueFacts, ahead: int = 0) -> DlqReader:

@@ -128,7 +128,7 @@ class Link:
         if not self.connection.is_closed:
             # pika has no public way to drop a connection whose peer does not answer.
             if self.connection._transport:
-                self.connection._transport.abort()
+                self.connection._terminate_stream(exceptions.StreamLostError("no answer"))
             elif not self.connection.is_closing:
                 self.connection.close()
             self.flush()
@@ -155,6 +155,8 @@ def _innermost(error: BaseException) -> str:
     for inner in (*getattr(error, "exceptions", ()), getattr(error, "exception", None), *error.args):
         if isinstance(inner, BaseException):
             return _innermost(inner)
+    if isinstance(error, exceptions.ConnectionOpenAborted):
+        return "it does not answer"
     return str(error) if isinstance(error, OSError) else type(error).__name__
 
 

@@ -47,7 +47,8 @@ class RabbitReader:
 
     @property
     def whole(self) -> bool:
-        return not self._unread and not self._arrived
+        # A queue that was not empty a moment ago and now gives nothing may only have lost its leader.
+        return not self._unread and not self._arrived and bool(self._last_tag or not self._facts.ready)
 
     @property
     def overdrawn(self) -> bool:
