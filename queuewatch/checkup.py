@@ -15,7 +15,7 @@ from queuewatch.store import custody, queues
 
 def check_store(context: Context) -> Iterator[Probe]:
     yield Probe(str(context.store.path), True, "holds letters unencrypted, as they are; only its owner can read it")
-    if trouble := store_trouble(context):
+    if trouble := store_trouble(context.store):
         yield Probe("store", False, trouble)
     if reason := custody.why_temporary(context.store.path):
         yield Probe("store", None, f"{reason}; captured letters would have no other copy")

@@ -58,7 +58,7 @@ def running(context: Context) -> Iterator[None]:
 
 def collect_once(context: Context) -> list[str]:
     """One full pass of every collector and of the alert rules. Returns what went wrong."""
-    never, problems = threading.Event(), StoreAlarm(context).check()
+    never, problems = threading.Event(), StoreAlarm(context.config).check(context.store)
 
     def one_broker(name: str) -> list[str]:
         status = collect_metrics(context, name)
@@ -87,7 +87,7 @@ def _collectors(context: Context, stop: threading.Event) -> Iterator[tuple[float
         yield interval, partial(collect_cloudwatch, context, name)
     for channel in context.config.alerts.channels:
         yield 1, partial(deliver, context, channel, stop)
-    yield interval, StoreAlarm(context).check
+    yield interval, partial(StoreAlarm(context.config).check, context.store)
     yield 300, partial(keep_house, context.store)
 
 

@@ -7,30 +7,33 @@ from pathlib import Path
 
 from queuewatch.alerts import webhook
 from queuewatch.alerts.evaluation import notification
-from queuewatch.context import Context
+from queuewatch.config import Config
 from queuewatch.errors import StoreError
 from queuewatch.model import Alert
-from queuewatch.store import custody, tallies
+from queuewatch.store import Store, custody, tallies
 
 
 class StoreAlarm:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, config: Config) -> None:
+        self._config = config
         # An empty file needs no disk space, and tells the next process that the page has gone out.
-        self._marker = Path(f"{context.store.path}-alerted")
-        self._told = set(context.config.alerts.channels) if self._marker.exists() else set()
+        self._marker = Path(f"{config.store}-alerted")
+        self._told = set(config.alerts.channels) if self._marker.exists() else set()
         self._since = time.time()
 
-    def check(self) -> list[str]:
-        trouble, now = store_trouble(self._context), time.time()
+    def check(self, store: Store) -> list[str]:
+        return self.announce(store_trouble(store))
+
+    def announce(self, trouble: str | None) -> list[str]:
+        now = time.time()
         if not self._told:
             self._since = now
         summary = f"Queuewatch is not reading dead letters, and may miss alerts: {trouble}"
         alert = Alert(
             "store", "store", "page", "", None, None, self._since, summary if trouble else "The store works again"
         )
-        payload = json.dumps(notification(self._context.config, alert, "firing" if trouble else "resolved", now))
-        for name, channel in self._context.config.alerts.channels.items():
+        payload = json.dumps(notification(self._config, alert, "firing" if trouble else "resolved", now))
+        for name, channel in self._config.alerts.channels.items():
             if bool(trouble) != (name in self._told) and webhook.post(channel, payload) is None:
                 self._told ^= {name}
         with suppress(OSError):
@@ -41,11 +44,11 @@ class StoreAlarm:
         return [trouble] if trouble else []
 
 
-def store_trouble(context: Context) -> str | None:
-    if custody.spare_bytes(context.store) <= 0:
-        return f"the disk of the store, {context.store.path}, is nearly full"
+def store_trouble(store: Store) -> str | None:
     try:
-        with context.store.write() as db:
+        if custody.is_nearly_full(store):
+            return f"the disk of the store, {store.path}, is nearly full"
+        with store.write() as db:
             tallies.add(db, "write checks", 1)
     except StoreError as error:
         return str(error)

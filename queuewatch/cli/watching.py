@@ -7,12 +7,14 @@ import typer
 
 from queuewatch import words
 from queuewatch.alerts.evaluation import alert_as_json
+from queuewatch.alerts.store_alarm import StoreAlarm
 from queuewatch.checkup import check_broker, check_store
 from queuewatch.cli.options import AsJson, context_of, operator
 from queuewatch.cli.output import print_json, print_table, say
 from queuewatch.collectors.coverage import describe_coverage
 from queuewatch.collectors.metrics import forget_missing
-from queuewatch.errors import UsageError
+from queuewatch.config import load_config
+from queuewatch.errors import StoreError, UsageError
 from queuewatch.model import Queue
 from queuewatch.service import collect_once
 from queuewatch.store import alerts as stored_alerts
@@ -36,8 +38,12 @@ def check(call: typer.Context, as_json: AsJson = False) -> None:
 
 def collect(call: typer.Context, as_json: AsJson = False) -> None:
     """Make one full pass of every collector and of the alert rules."""
-    context = context_of(call)
-    problems = collect_once(context)
+    try:
+        context = context_of(call)
+        problems = collect_once(context)
+    except StoreError as error:  # on a disk that is quite full, the store does not even open
+        StoreAlarm(load_config(call.obj)).announce(str(error))
+        raise
     with context.store.read() as db:
         known, open_alerts = stored_queues.of_brokers(db, context.brokers), stored_alerts.open_alerts(db)
     waiting = sum(queue.copied + queue.captured for queue in known)

@@ -15,13 +15,23 @@ from queuewatch.store.database import Store
 
 RESERVE_BYTES = 256_000_000
 RESERVE_SHARE = 0.1  # of a small volume
+NEXT_TO_NOTHING = 100_000
 _FLEETING_FILE_SYSTEMS = {"tmpfs": "in memory", "ramfs": "in memory", "overlay": "in a container's own layer"}
 
 
 def spare_bytes(store: Store) -> int:
     """What letters may still take. The reserve is for history, journals and alerts, which must go on."""
     usage = shutil.disk_usage(store.path.parent)
-    return usage.free - min(RESERVE_BYTES, int(usage.total * RESERVE_SHARE))
+    with store.read() as db:
+        size: int = db.exec_driver_sql(
+            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        ).scalar_one()
+    only_in_the_log = max(0, size - store.path.stat().st_size)  # and still to be written a second time
+    return usage.free - only_in_the_log - min(RESERVE_BYTES, int(usage.total * RESERVE_SHARE))
+
+
+def is_nearly_full(store: Store) -> bool:
+    return spare_bytes(store) < NEXT_TO_NOTHING
 
 
 def why_temporary(path: Path) -> str | None:

@@ -55,7 +55,7 @@ def show_blind_spots(context: Context, brokers: Iterable[str]) -> None:
             channel: [waiting.error for waiting in alerts.undelivered(db, channel) if waiting.error]
             for channel in context.config.alerts.channels
         }
-    if custody.spare_bytes(context.store) <= 0:
+    if custody.is_nearly_full(context.store):
         notice("error", "Disk nearly full", f"No letters are read or captured until {context.store.path} has room.")
     for status in statuses:
         last = f" Last read {words.duration(now - status.read_at)} ago." if status.read_at else ""

@@ -62,6 +62,15 @@ def test_alerts_wait_for_a_webhook_that_is_down_and_arrive_in_order(sqs, watch, 
     assert [call["status"] for call in pager.calls] == ["firing", "resolved"]
 
 
+def test_a_store_that_does_not_even_open_pages_once(sqs, watch, pager):
+    watch.store.write_text("damaged " * 100)
+    assert [watch("collect").status for _ in range(2)] == [1, 1]
+    watch.store.unlink()
+    watch.collect()
+
+    assert pager.story() == [("firing", "store", None), ("resolved", "store", None)]
+
+
 def test_check_names_a_broker_that_is_closed_silent_or_something_else(watch):
     [closed] = free_ports(1)
     silence = threading.Event()

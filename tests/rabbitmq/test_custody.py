@@ -40,21 +40,22 @@ def test_case_6_when_writes_fail_nothing_is_acknowledged_on_call_is_paged_and_it
 
 def test_capture_stops_before_the_disk_is_full_and_says_so(rabbit, watch, pager, monkeypatch):
     def disk_usage(_):
-        used = watch.sql("SELECT count(*) FROM messages")[0][0] * 10_000
+        used = sum(file.stat().st_size for file in watch.directory.glob("queuewatch.db*"))
         return SimpleNamespace(total=size, free=size - used)
 
     rabbit.declare("orders.dlq", "quorum", delivery_limit=0)
     rabbit.publish("orders.dlq", *[body * 770 for body in numbered(500)])
     rabbit.await_depth("orders.dlq", 500)
     watch.collect()
-    size = 3_000_000
+    size = 6_000_000
     monkeypatch.setattr(shutil, "disk_usage", disk_usage)
 
     job = watch.json("capture", "--dlq", "orders.dlq", "--yes")
 
     assert job["state"] == "paused" and "nearly full" in job["reason"]
-    assert 200 < job["sent"] <= 270 and rabbit.depth("orders.dlq") == 500 - job["sent"]
-    size = 2_800_000
+    assert watch.store.stat().st_size < size / 2  # as the log is written into it, the disk holds both
+    assert 100 < job["sent"] < 300 and rabbit.depth("orders.dlq") == 500 - job["sent"]
+    size = watch.store.stat().st_size + 300_000
     assert [watch("collect").status for _ in range(2)] == [1, 1]
     size = 100_000_000
     assert books(watch.json("jobs", "resume", job["id"])[0]) == done(sent=500)
