@@ -1,3 +1,5 @@
+import re
+
 from pika.spec import BasicProperties
 from playwright.sync_api import expect
 
@@ -81,7 +83,7 @@ def test_a_dlq_that_cannot_be_listed_is_captured_with_a_button_and_a_warning_ask
     expect(page.get_by_text("delivery limit of 5").first).to_be_visible()
 
     page.get_by_role("button", name="Capture 3…").click()
-    expect(page.get_by_text("would have no other copy")).to_be_visible()
+    expect(page.get_by_test_id("stPopoverBody")).to_contain_text("would have no other copy")
     page.get_by_role("button", name="Go on all the same").click()
     expect(page.get_by_text("3 of 3 captured")).to_be_visible()
     page.get_by_role("link", name="Back to its DLQ").click()
@@ -136,6 +138,7 @@ def test_an_operator_edits_one_letter_discards_the_rest_restores_them_and_finds_
 
     page.get_by_role("tab", name="Edit and replay").click()
     editor = page.get_by_role("textbox", name="A copy of the body")
+    expect(editor).to_have_value(re.compile("XAF"))
     editor.fill(editor.input_value().replace("XAF", "EUR"))
     editor.blur()
     expect(page.get_by_text('+"currency": "EUR"}')).to_be_visible()
