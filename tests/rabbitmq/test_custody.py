@@ -114,6 +114,7 @@ def test_a_replay_that_has_to_capture_asks_too_and_is_audited_with_its_choices(r
     rabbit.declare("orders.dlq", "quorum", delivery_limit=5)
     rabbit.work_queue(dlq="orders.dlq")
     rabbit.publish("orders.dlq", *numbered(3))
+    rabbit.await_depth("orders.dlq", 3)
     watch.collect()
 
     assert "would have no other copy" in watch("replay", "--dlq", "orders.dlq").err

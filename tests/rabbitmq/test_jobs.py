@@ -118,6 +118,7 @@ def test_a_full_target_that_would_evict_live_messages_is_refused_even_with_yes(r
     context = watch.context()
     made_while_empty = plan(context)
     rabbit.publish("orders", *[b"live"] * 4)
+    rabbit.await_depth("orders", 4)
     rabbit.settle()
 
     result = watch("replay", "--dlq", "orders.dlq", "--yes")

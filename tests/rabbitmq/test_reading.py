@@ -50,6 +50,7 @@ def test_identical_messages_are_separate_letters_and_only_the_missing_are_marked
 def test_an_unchanged_dlq_is_not_read_again_and_our_reads_are_no_retries(rabbit, watch):
     rabbit.unlimited_quorum("orders.dlq")
     rabbit.publish("orders.dlq", b"x")
+    rabbit.await_depth("orders.dlq", 1)
 
     for _ in range(5):
         watch.collect()
@@ -62,6 +63,7 @@ def test_an_unchanged_dlq_is_not_read_again_and_our_reads_are_no_retries(rabbit,
 def test_case_4_polling_never_spends_a_delivery_limit(rabbit, watch, pager):
     rabbit.declare("orders.dlq", "quorum", **({} if rabbit.major >= 4 else {"delivery_limit": 20}))
     rabbit.publish("orders.dlq", *numbered(5))
+    rabbit.await_depth("orders.dlq", 5)
 
     for _ in range(30):
         watch.collect()
@@ -76,6 +78,7 @@ def test_case_4_a_collector_that_keeps_dying_mid_read_stops_before_the_limit(rab
     watch.set_queue("orders.dlq", dead_letters="capture")
     rabbit.declare("orders.dlq", "quorum", delivery_limit=4)
     rabbit.publish("orders.dlq", *numbered(5))
+    rabbit.await_depth("orders.dlq", 5)
     dies_after_receiving = (
         "import os, sys; from queuewatch.cli import main; from queuewatch.store import intake;"
         "intake.add = lambda *_, **__: os.kill(os.getpid(), 9); main(sys.argv[1:])"
@@ -96,8 +99,9 @@ def test_case_4_a_collector_that_keeps_dying_mid_read_stops_before_the_limit(rab
 
 def test_an_unlimited_quorum_queue_is_read_ten_times_unless_copy_is_named(rabbit, watch):
     rabbit.unlimited_quorum("orders.dlq")
-    for body in numbered(12):
+    for depth, body in enumerate(numbered(12), start=1):
         rabbit.publish("orders.dlq", body)
+        rabbit.await_depth("orders.dlq", depth)
         watch.collect()
     assert len(watch.letters()) == 10
     assert "delivered 10 times" in watch.queue("orders.dlq")["coverage"]
