@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from queuewatch.clock import Clock, step_between
 from queuewatch.errors import QueuewatchError
+from queuewatch.threads import ServiceThread
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +21,7 @@ class Scheduler:
     def __init__(self, tasks_until: Callable[[threading.Event], Iterable[tuple[float, Task]]]) -> None:
         self._stop = threading.Event()
         for period_s, task in tasks_until(self._stop):
-            threading.Thread(target=self._repeat, args=(period_s, task), name="scheduled task").start()
+            ServiceThread(target=self._repeat, args=(period_s, task), name="scheduled task").start()
 
     def stop(self) -> None:
         """Does not wait for the tasks that are running."""

@@ -29,6 +29,7 @@ from queuewatch.errors import QueuewatchError
 from queuewatch.replay.worker import Worker, run_job, watch_jobs
 from queuewatch.review.survey import MAX_LOOKUPS_IN_COLLECT, collect_survey
 from queuewatch.store import automations, leases
+from queuewatch.threads import join_service_threads
 
 SHUTDOWN_S = 5
 HOUSEKEEPING_S = 300
@@ -59,7 +60,7 @@ class Service:
             finally:
                 self._stop.set()
                 self._scheduler.stop()
-                self._worker.join(SHUTDOWN_S)
+                join_service_threads(SHUTDOWN_S)
 
     def reconfigure(self, config: Config) -> None:
         """A job that is running keeps its configuration until it pauses or ends."""

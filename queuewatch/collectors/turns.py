@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 
+from queuewatch.threads import ServiceThread
+
 MAX_THREADS = 4
 SLOW_AFTER_S = 1.0
 
@@ -57,7 +59,7 @@ class Turns:
 
     def _start_thread_if_needed(self) -> None:
         if self._queued and sum(self._running.values()) == self._threads < MAX_THREADS:
-            threading.Thread(target=self._work, name="DLQ reader", daemon=False).start()
+            ServiceThread(target=self._work, name="DLQ reader", daemon=False).start()
             self._threads += 1
 
     def _work(self) -> None:

@@ -3,7 +3,6 @@
 import logging
 import re
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -16,6 +15,7 @@ from queuewatch.replay.job_run import Interrupted, JobRun, Pause
 from queuewatch.replay.outcome import LOOK_S, look_for_outcome, note_failed_look
 from queuewatch.replay.runners import RUNNERS
 from queuewatch.store import Db, audit, jobs, journal, leases, queues
+from queuewatch.threads import ServiceThread
 
 log = logging.getLogger(__name__)
 
@@ -166,14 +166,9 @@ class Worker:
         looking = [job for job in free if job.outcome][:MAX_SENDING]
         for job in (*starting, *looking)[: MAX_THREADS - len(self._threads)]:
             work = watch_job if job.outcome else run_job
-            thread = threading.Thread(target=self._run, args=(work, job.id), name=f"job {job.id}", daemon=True)
+            thread = ServiceThread(target=self._run, args=(work, job.id), name=f"job {job.id}", daemon=True)
             self._threads[job.id] = thread
             thread.start()
-
-    def join(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds  # threads are joined in real time, whatever the context's clock
-        for thread in list(self._threads.values()):
-            thread.join(max(0, deadline - time.monotonic()))
 
     def _run(self, work: Callable[[Context, int, threading.Event], None], job_id: int) -> None:
         try:

@@ -1,4 +1,6 @@
 import json
+import threading
+import time
 from dataclasses import replace
 
 import pytest
@@ -127,3 +129,25 @@ def test_a_pass_that_breaks_off_counts_as_a_delivery_unless_it_only_peeks(
     [(state,)] = watch.sql("SELECT dlq FROM queues WHERE name = 'orders-dlq'")
     assert "InvalidParameterValue" in json.loads(state)["error"]
     assert json.loads(state)["deliveries"] == deliveries
+
+
+def test_sigterm_during_a_read_makes_its_letters_visible_again(sqs, relay, watch):
+    sqs.create("orders", dlq="orders-dlq")
+    sqs.fail("orders", texts(25))
+    received, terminated = [], threading.Event()
+
+    def slow_once_all_are_held(request, pass_on):
+        if len(received) == 25:
+            process.terminate()
+            terminated.set()
+            time.sleep(2)
+        reply = pass_on(request)
+        received.extend(reply[1].get("Messages", []))
+        return reply
+
+    relay.meddle["ReceiveMessage"] = slow_once_all_are_held
+    process = watch.spawn("run")
+
+    assert terminated.wait(60) and process.wait(15) == 0
+    assert sqs.attributes("orders-dlq")["ApproximateNumberOfMessages"] == "25"
+    assert "Traceback" not in watch.output()
