@@ -178,5 +178,6 @@ class RabbitNode(_Server):
             time.sleep(0.05)
 
     def _try_once(self) -> None:
-        httpx2.get(f"{self.management_url}/api/overview", auth=("guest", "guest"), trust_env=False).raise_for_status()
+        # The port first: it opens last, and trying it takes no processor time from the node that is starting.
         socket.create_connection(("127.0.0.1", self.port), 1).close()
+        httpx2.get(f"{self.management_url}/api/overview", auth=("guest", "guest"), trust_env=False).raise_for_status()

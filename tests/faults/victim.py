@@ -8,6 +8,7 @@ import sys
 import threading
 from collections import Counter
 from contextlib import suppress
+from functools import cache
 
 from queuewatch.automations.runner import advance_automations
 from queuewatch.brokers.aws import reader as sqs_reader
@@ -38,8 +39,11 @@ def work(config, job_id, point, fault, pipe, environment):
     context, passed = open_context(load_config(config)), Counter()
 
     def trace(frame, event, _):
-        code = frame.f_code
-        if event in ("call", "return") and "<" not in code.co_qualname and any(p in code.co_filename for p in _WATCHED):
+        if (
+            event in ("call", "return")
+            and _is_watched((code := frame.f_code).co_filename)
+            and "<" not in code.co_qualname
+        ):
             place = (f"{frame.f_globals['__name__']}.{code.co_qualname}", event)
             passed[place] += 1
             if (*place, passed[place]) == point:
@@ -59,6 +63,11 @@ def work(config, job_id, point, fault, pipe, environment):
             dlq_contents.collect_contents(context, "broker", threading.Event(), at_once=True)
     sys.setprofile(None)
     pipe.send(passed)
+
+
+@cache
+def _is_watched(file):
+    return any(part in file for part in _WATCHED)
 
 
 def _strike(fault, pipe):

@@ -30,7 +30,7 @@ def rabbit(running_nodes):
     rabbit.close()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     """Not for the whole run: while Playwright is open, no other test in this thread can start an event loop."""
     chromium = shutil.which("chromium-headless-shell")

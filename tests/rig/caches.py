@@ -4,6 +4,7 @@ from functools import cache, lru_cache, partial
 
 import botocore.hooks
 import botocore.session
+import httpcore2
 import sqlalchemy
 import typer.main
 from sqlalchemy.util import LRUCache
@@ -25,5 +26,7 @@ def install():
     # For each new session, botocore inspects the same 200 event handlers and rewrites the same event names.
     botocore.hooks.accepts_kwargs = lru_cache(2000)(botocore.hooks.accepts_kwargs)
     botocore.hooks.EventAliaser._alias_name_cache = property(lambda _, shared={}: shared, lambda *_: None)
+    # Each HTTP client of the tests would load every public certificate authority. The product brings its own context.
+    httpcore2.default_ssl_context = cache(httpcore2.default_ssl_context)
     options = {"compiled_cache": CompiledStatements(2000)}
     sqlalchemy.create_engine = partial(sqlalchemy.create_engine, execution_options=options)

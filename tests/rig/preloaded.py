@@ -1,12 +1,17 @@
 """What the fork server imports once, for every process that is forked from it."""
 
 import gc
+from functools import cache
 from importlib import import_module
+
+from streamlit.components.v2 import manifest_scanner
 
 from queuewatch.cli.commands import COMMANDS
 from tests.rig import caches
 
 for module in (
+    "PIL.Image",
+    "anyio._backends._asyncio",
     "plotly.graph_objects",
     "queuewatch.brokers.aws.broker",
     "queuewatch.brokers.rabbitmq.broker",
@@ -16,9 +21,15 @@ for module in (
     "queuewatch.store.postgresql",
     "sqlalchemy.dialects.postgresql.psycopg",
     "sqlalchemy.dialects.sqlite",
-    "streamlit.web.server.starlette",
+    "streamlit.web.bootstrap",
+    "streamlit.web.server.starlette.starlette_agent_routes",
     "tests.faults.victim",
+    "uvicorn.protocols.http.auto",
+    "uvicorn.protocols.websockets.auto",
 ):
     import_module(module)
 caches.install()
+# As it starts, Streamlit reads the metadata of every installed package.
+manifest_scanner.scan_component_manifests = cache(manifest_scanner.scan_component_manifests)
+manifest_scanner.scan_component_manifests()
 gc.freeze()

@@ -20,7 +20,10 @@ FEW_THREADS = "+S 1:1 +SDcpu 1:1 +SDio 2 +sbwt none +sbwtdcpu none +sbwtdio none
 
 class SmallNode(RabbitNode):
     def environment(self):
-        return super().environment() | {"ERL_ZFLAGS": FEW_THREADS}
+        return super().environment() | {
+            "ERL_ZFLAGS": FEW_THREADS,
+            "RABBITMQ_SCHEDULER_BIND_TYPE": "u",  # or every node's only scheduler is bound to the first core
+        }
 
 
 def field(name, tag, value=b""):
