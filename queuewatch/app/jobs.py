@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -34,7 +34,7 @@ from queuewatch.replay.worker import run_job, watch_job
 from queuewatch.store import eligibility, jobs, leases, letters, queues
 
 LISTED_JOBS = 100
-POLL_S = 0.05
+POLL_S = 0.2  # while another process runs the job
 PROGRESS_S = 2
 OUTCOME_WAIT_S = 120
 OUTCOME_POLL_S = 0.25
@@ -240,14 +240,17 @@ def follow_job(context: Context, job_id: int, say: Callable[[str], None]) -> Job
                 with context.store.read() as db:
                     job, taken = find_job(db, job_id), leases.is_held(db, lease_name(job_id))
                     served = leases.is_served(db)
-                    if time.monotonic() - shown_at > PROGRESS_S:
+                    if time.monotonic() - shown_at >= PROGRESS_S:
                         say(f"Job {job_id}: {report_on(db, job_id, context.clock.now()).progress}")
                         shown_at = time.monotonic()
                 if not (own or taken):
                     if job.state == "paused" or job.ended_at:
                         break
                     own = None if served else pool.submit(run_job, context, job_id, stop)
-                time.sleep(POLL_S)
+                if own:
+                    wait([own], PROGRESS_S)
+                else:
+                    time.sleep(POLL_S)
         except KeyboardInterrupt:
             if not (own and own.done()):
                 pause_job(context, job_id)

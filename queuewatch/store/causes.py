@@ -91,15 +91,19 @@ def _count_in(states: Sequence[LetterState]) -> sa.ColumnElement[int]:
 
 def described(db: Db, counts: Mapping[str, int], states: Sequence[LetterState]) -> list[Cause]:
     """These causes in the same order, with the times of their letters in these states. One with none is left out."""
-    ends = [_end(function(letters.c.at), state) for function in (sa.func.min, sa.func.max) for state in states]
-    last_seen = [_last_seen(state) for state in states]
-    details = sa.select(causes.c.id, causes.c.dlq_id, causes.c.note, *_KEY_COLUMNS, *ends, *last_seen)
     found, key_length = {}, len(_KEY_COLUMNS)
-    for key, dlq_id, note, *rest in db.execute(details.where(among(causes.c.id, counts))).all():
+    for key, dlq_id, note, *rest in db.execute(_details(tuple(states)), {"ids": list(counts)}).all():
         if times := [at for at in rest[key_length : -len(states)] if at is not None]:
             cause_key, is_dated = CauseKey._make(rest[:key_length]), max(times) not in rest[-len(states) :]
             found[key] = Cause(key, dlq_id, cause_key, note, counts[key], min(times), max(times), is_dated)
     return [found[key] for key in counts if key in found]
+
+
+@cache
+def _details(states: tuple[LetterState, ...]) -> sa.Select[*tuple[Any, ...]]:
+    ends = [_end(function(letters.c.at), state) for function in (sa.func.min, sa.func.max) for state in states]
+    columns = (causes.c.id, causes.c.dlq_id, causes.c.note, *_KEY_COLUMNS, *ends, *map(_last_seen, states))
+    return sa.select(*columns).where(among_given(causes.c.id, "ids"))
 
 
 def _last_seen(state: str) -> sa.ColumnElement[Any]:
@@ -202,14 +206,18 @@ def oldest_failure(db: Db, dlq_id: int) -> tuple[float | None, bool]:
     """When the oldest waiting letter failed, and whether that is known or is only when we first saw it."""
     firsts = []
     for state in WAITING:
-        first = _end(sa.func.min(letters.c.at), state).label("first")
-        statement = sa.select(first, causes.c.id).where(causes.c.dlq_id == dlq_id, causes.c[state] > 0)
-        firsts += [(at, key, state) for at, key in db.execute(statement.order_by(first, causes.c.id).limit(1)) if at]
+        firsts += [(at, key, state) for at, key in db.execute(_oldest_cause(state), {"dlq": dlq_id}) if at]
     if not firsts:
         return None, False
     at, cause, state = min(firsts)
     oldest = (letters.c.cause == cause, letters.c.state == state, letters.c.at == at)
     return at, db.scalar(sa.select(letters.c.first_seen_at).where(*oldest).limit(1)) != at
+
+
+@cache
+def _oldest_cause(state: LetterState) -> sa.Select[Any, Any]:
+    first = _end(sa.func.min(letters.c.at), state).label("first")
+    return sa.select(first, causes.c.id).where(_OF_DLQ, causes.c[state] > 0).order_by(first, causes.c.id).limit(1)
 
 
 def first_seen_after(db: Db, dlq_id: int, letter_id: int) -> set[str]:

@@ -36,6 +36,7 @@ _IS_CURRENT = sa.select(leases.c.expires_at > CLOCK).where(_HELD)
 _EXTEND = _RENEW.where(leases.c.expires_at > CLOCK)
 _RELEASE = leases.delete().where(_HELD)
 _FIND = _LEASES.where(leases.c.name == sa.bindparam("lease"))
+_SERVICES = _LEASES.where(leases.c.name.startswith(SERVICE)).order_by(leases.c.name)
 _REMOVE = leases.delete().where(leases.c.name == sa.bindparam("lease"))
 _INSERT = leases.insert().values(expires_at=CLOCK + _TERM)
 _SHORTEN = (
@@ -134,7 +135,7 @@ def older_services(db: Db) -> int:
 
 
 def _services(db: Db) -> list[sa.Row[Any]]:
-    rows = db.execute(_LEASES.where(leases.c.name.startswith(SERVICE)).order_by(leases.c.name)).all()
+    rows = db.execute(_SERVICES).all()
     return [row for row in rows if _is_valid(db, row)]
 
 

@@ -28,7 +28,14 @@ from queuewatch.store.database import Db
 from queuewatch.store.schema import brokers, causes, clocks, queues, wirings
 
 _NEVER_READ = DlqState()
-# Built once, since reading one DLQ runs them a dozen times.
+# Built once, since every pass and every page runs them several times, and building costs more than running.
+_BROKER = sa.select(brokers).where(brokers.c.name == sa.bindparam("broker"))
+_QUEUES = sa.select(
+    *(column for column in queues.c if column is not queues.c.trail),
+    *(sa.select(sa.func.sum(causes.c[it])).where(causes.c.dlq_id == queues.c.id).scalar_subquery() for it in WAITING),
+).order_by(queues.c.broker, queues.c.vhost, queues.c.name)
+_OF_BROKERS = _QUEUES.where(queues.c.broker.in_(sa.bindparam("brokers", expanding=True)))
+_BY_ID = _QUEUES.where(queues.c.id == sa.bindparam("queue"))
 _DLQ_STATE = sa.select(queues.c.dlq).where(queues.c.id == sa.bindparam("queue"))
 _UPDATE = queues.update().where(queues.c.id == sa.bindparam("queue"))
 
@@ -42,7 +49,7 @@ class Observation(NamedTuple):
 
 
 def broker_status(db: Db, name: str) -> BrokerStatus:
-    row = db.execute(sa.select(brokers).where(brokers.c.name == name)).first()
+    row = db.execute(_BROKER, {"broker": name}).first()
     return BrokerStatus(**row._asdict()) if row else BrokerStatus(name, BrokerFacts())
 
 
@@ -71,24 +78,24 @@ def save_wiring(db: Db, broker: str, found: Wiring) -> None:
 
 def of_brokers(db: Db, names: Collection[str]) -> list[Queue]:
     """Those that exist, and deleted DLQs whose captured letters still wait."""
-    return [queue for queue in _load(db, queues.c.broker.in_(names)) if not queue.deleted or queue.captured]
+    return [queue for queue in _load(db, _OF_BROKERS, brokers=list(names)) if not queue.deleted or queue.captured]
 
 
 def dlqs_of_brokers(db: Db, names: Collection[str]) -> list[Queue]:
     """The DLQs, and other queues that have letters in the store. The thousands of others are not loaded."""
     has_letters = queues.c.id.in_(sa.select(causes.c.dlq_id).where(causes.c.captured + causes.c.discarded > 0))
     may_be_dlq = sa.type_coerce(queues.c.pairing, sa.Text).contains('"dlq"')
-    found = _load(db, queues.c.broker.in_(names) & (may_be_dlq | has_letters))
+    found = _load(db, _OF_BROKERS.where(may_be_dlq | has_letters), brokers=list(names))
     with_letters = set(db.scalars(sa.select(queues.c.id).where(has_letters)))
     return [queue for queue in found if (queue.role == "dlq" and not queue.deleted) or queue.id in with_letters]
 
 
 def by_id(db: Db, queue_id: int) -> Queue | None:
-    return next(iter(_load(db, queues.c.id == queue_id)), None)
+    return next(iter(_load(db, _BY_ID, queue=queue_id)), None)
 
 
 def by_key(db: Db, key: QueueKey) -> Queue | None:
-    found = _load(db, sa.tuple_(queues.c.broker, queues.c.vhost, queues.c.name) == tuple(key))
+    found = _load(db, _QUEUES.where(sa.tuple_(queues.c.broker, queues.c.vhost, queues.c.name) == tuple(key)))
     return found[0] if found and not found[0].deleted else None
 
 
@@ -169,13 +176,7 @@ def _update(db: Db, ids: Iterable[int], **values: Any) -> None:
         db.execute(_UPDATE, rows)
 
 
-def _load(db: Db, condition: sa.ColumnElement[bool]) -> list[Queue]:
-    counts = (
-        sa.select(sa.func.sum(causes.c[state])).where(causes.c.dlq_id == queues.c.id).scalar_subquery()
-        for state in WAITING
-    )
-    columns = (column for column in queues.c if column is not queues.c.trail)
-    statement = sa.select(*columns, *counts).where(condition).order_by(queues.c.broker, queues.c.vhost, queues.c.name)
+def _load(db: Db, statement: sa.Select[*tuple[Any, ...]], **parameters: object) -> list[Queue]:
     return [
         Queue(
             id=row.id,
@@ -195,5 +196,5 @@ def _load(db: Db, condition: sa.ColumnElement[bool]) -> list[Queue]:
             captured=row[-1] or 0,
             answer=row.answer,
         )
-        for row in db.execute(statement)
+        for row in db.execute(statement, parameters)
     ]

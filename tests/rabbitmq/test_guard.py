@@ -286,6 +286,7 @@ def test_a_trial_that_a_crash_interrupts_is_judged_by_the_next_process(rabbit, w
 
 
 def test_letters_that_keep_arriving_in_a_priority_dlq_are_not_taken_for_returns(rabbit, watch):
+    watch.set_queue("orders", replay_watch="10s")  # while other messages fail, a trial is watched to its end
     rabbit.declare("orders.dlq", max_priority=5)
     rabbit.work_queue(dlq="orders.dlq")
     rabbit.fail("orders", numbered(300))

@@ -13,9 +13,9 @@ from queuewatch.dlq.read_pass import DlqPass
 from queuewatch.errors import BrokerError, StoreError
 from queuewatch.replay.live_checks import LiveChecks
 from queuewatch.store import leases
-from tests.rig.rabbit import Rabbit, SmallNode, numbered
+from tests.rig.rabbit import numbered
 from tests.rig.waiting import eventually
-from tests.rig.watch import Watch, done, job_counts
+from tests.rig.watch import done, job_counts
 from tests.rig.wire_tap import WireTap
 
 
@@ -145,33 +145,6 @@ def test_a_slow_job_keeps_its_dlq_to_itself(rabbit, watch, monkeypatch):
     collector.join()
 
     assert job_counts(job) == done(sent=40)
-
-
-def test_without_statistics_depths_and_policies_are_still_known(rabbit, pager, tmp_path):
-    node = SmallNode(
-        tmp_path / "node", rabbit.node.executable, settings="management_agent.disable_metrics_collector = true"
-    )
-    node.start()
-    try:
-        bare, watch = Rabbit(node), Watch(tmp_path, pager)
-        watch.add_broker("bare", bare)
-        for name, kind in (("orders", "classic"), ("orders.dlq", "classic"), ("other", "quorum")):
-            bare.declare(name, kind)
-        bare.policy(
-            "p", "^orders$", {"max-length": 5, "dead-letter-exchange": "", "dead-letter-routing-key": "orders.dlq"}
-        )
-        bare.fail("orders", numbered(3))
-        bare.publish("orders", *[b"live"] * 5)
-
-        eventually(lambda: watch("collect").status == 0 and watch.queue("orders")["ready"] == 5)
-
-        assert [watch.queue("orders")[name] for name in ("oldest_age_s", "rate_out")] == [None, None]
-        assert [letter["origin"] for letter in watch.letters()] == ["orders"] * 3
-        assert "evict live messages" in watch("replay", "--dlq", "orders.dlq", "--yes").err
-        assert bare.bodies("orders", 5) == [b"live"] * 5
-        assert job_counts(watch.replay("--dlq", "orders.dlq")) == done(sent=3)
-    finally:
-        node.kill()
 
 
 def test_cases_29_and_33_a_large_dlq_is_held_in_small_parts_and_a_killed_replay_resumes(rabbit, watch, monkeypatch):

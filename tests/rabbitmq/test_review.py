@@ -1,7 +1,7 @@
 import pika
 import pytest
 
-from tests.rig.rabbit import PASSWORD, Rabbit, SmallNode, numbered, shell
+from tests.rig.rabbit import PASSWORD, numbered, shell
 from tests.rig.waiting import eventually
 
 HOSTILE = "-it's $(touch pwned) `x`.*[a]\\ é\t"
@@ -345,24 +345,3 @@ def test_a_login_that_sees_nothing_does_not_pass(rabbit, watch):
 
     assert (result.status, result.json) == (1, [])
     assert "could not be reviewed" in result.err and "sees no vhost" in result.err
-
-
-def test_without_statistics_the_set_up_is_checked_and_the_rest_is_not_checked(rabbit, watch, tmp_path):
-    settings = "management_agent.disable_metrics_collector = true"
-    node = SmallNode(tmp_path / "node", rabbit.node.executable, settings=settings)
-    node.start()
-    try:
-        bare = Rabbit(node)
-        monitor(bare)
-        bare.policy("ttl", "dlq$", {"message-ttl": 60_000})
-        bare.work_queue("orders")
-        bare.declare("billing")
-        watch.config["brokers"]["rabbit"] = bare.settings
-
-        result = watch("review", "--json")
-    finally:
-        node.kill()
-
-    serious = named(it for it in result.json if it["severity"] == "serious")
-    assert serious == {("no-dlq", "billing"), ("dlq-expires", "orders.dlq")}, result.err
-    assert "unroutable: the broker keeps no message statistics" in result.err

@@ -9,7 +9,8 @@ from tests.rig.waiting import eventually
 from tests.rig.watch import done, job_counts
 
 
-def test_case_17_a_broken_consumer_stops_the_job_after_its_trial(sqs, watch):
+def test_case_17_a_broken_consumer_stops_the_job_after_its_trial(sqs, watch, monkeypatch):
+    monkeypatch.setattr("queuewatch.brokers.aws.traits.STATS_LAG_S", 3)  # the emulator's counts are never behind
     sqs.create("orders", dlq="orders-dlq", VisibilityTimeout="1")
     sqs.fail("orders", texts(60))
     watch.collect()

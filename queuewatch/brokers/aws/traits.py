@@ -5,6 +5,8 @@ from dataclasses import replace
 from queuewatch.model.aws import MAX_EVENT_BYTES
 from queuewatch.model.queues import QueueFacts, QueueTraits
 
+STATS_LAG_S = 60
+
 
 def traits_of(kind: str, has_redrive_policy: bool) -> QueueTraits:
     harm = "it has a redrive policy of its own, and reading would push its letters onward"
@@ -14,7 +16,7 @@ def traits_of(kind: str, has_redrive_policy: bool) -> QueueTraits:
         read_note=harm if has_redrive_policy else "",
         has_message_ids=True,
         order="group" if kind == "fifo" else "none",
-        stats_lag_s=60,
+        stats_lag_s=STATS_LAG_S,
         exact_counts=False,
         lists_consumers=False,
         metrics_service="CloudWatch",
