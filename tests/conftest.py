@@ -158,7 +158,13 @@ def emulator(tmp_path_factory):
 
 
 @pytest.fixture
-def sqs(emulator, no_real_aws):
+def short_polls(monkeypatch):
+    """An emulator is one server, so a short poll misses nothing, and a long one would only wait."""
+    monkeypatch.setattr("queuewatch.brokers.aws.reader.LONG_POLL_S", 0)
+
+
+@pytest.fixture
+def sqs(emulator, short_polls, no_real_aws):
     return Sqs(emulator.url)
 
 

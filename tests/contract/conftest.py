@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from queuewatch.brokers.aws import reader as sqs_reader
 from queuewatch.clock import Clock
 from tests import memory_broker
 from tests.conftest import SERVERS
@@ -77,12 +76,6 @@ def moto(tmp_path_factory):
     server.start()
     yield server
     server.kill()
-
-
-@pytest.fixture
-def short_polls(monkeypatch):
-    """An emulator is one server, so a short poll misses nothing, and a long one would only wait."""
-    monkeypatch.setattr(sqs_reader, "LONG_POLL_S", 0)
 
 
 @pytest.fixture

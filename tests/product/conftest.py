@@ -14,11 +14,11 @@ QUIET = [
     "--disable-quic",
     "--disable-gpu",
 ]
-# Fewer processes, and no optimising of scripts that are gone a few seconds later.
+# Fewer processes, and no optimising or collecting for scripts that are gone a few seconds later.
 FRUGAL = [
     "--in-process-gpu",
     "--enable-features=NetworkServiceInProcess2",
-    "--js-flags=--max-optimized-bytecode-size=0",
+    "--js-flags=--max-optimized-bytecode-size=0 --no-maglev --min-semi-space-size=64 --initial-old-space-size=300",
 ]
 
 
@@ -32,7 +32,7 @@ def rabbit(running_nodes):
 
 @pytest.fixture(scope="package")
 def browser():
-    """Not for the whole run: while Playwright is open, no other test in this thread can start an event loop."""
+    """Only for this folder: while Playwright is open, no other test in this thread can start an event loop."""
     chromium = shutil.which("chromium-headless-shell")
     assert chromium, "Chromium is not installed; scripts/test installs it"
     expect.set_options(timeout=PATIENCE_MS)

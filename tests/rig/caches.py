@@ -1,5 +1,6 @@
 """The tests run thousands of commands in one process. This keeps what libraries would build anew for each."""
 
+import gc
 from functools import cache, lru_cache, partial
 
 import botocore.hooks
@@ -8,6 +9,8 @@ import httpcore2
 import sqlalchemy
 import typer.main
 from sqlalchemy.util import LRUCache
+
+from queuewatch.config import Config
 
 
 class CompiledStatements(LRUCache):
@@ -21,6 +24,8 @@ class CompiledStatements(LRUCache):
 
 
 def install():
+    gc.set_threshold(50_000)  # so that what a command builds is mostly gone before a collection walks it
+    Config.model_json_schema = cache(Config.model_json_schema)  # for the message about each mistake
     typer.main.get_command = cache(typer.main.get_command)
     botocore.session.create_loader = cache(botocore.session.create_loader)  # it holds the parsed service models
     # For each new session, botocore inspects the same 200 event handlers and rewrites the same event names.
