@@ -178,6 +178,6 @@ class RabbitNode(_Server):
             time.sleep(0.05)
 
     def _try_once(self) -> None:
-        # The port first: it opens last, and trying it takes no processor time from the node that is starting.
+        # The port first, since trying it costs far less than making an HTTP client.
         socket.create_connection(("127.0.0.1", self.port), 1).close()
         httpx2.get(f"{self.management_url}/api/overview", auth=("guest", "guest"), trust_env=False).raise_for_status()

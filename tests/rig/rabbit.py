@@ -1,8 +1,10 @@
 import os
+import re
 import shlex
 import struct
 import subprocess
 import uuid
+from pathlib import Path
 from typing import NamedTuple
 
 import httpx2
@@ -10,19 +12,29 @@ import pika
 from pika.spec import BasicProperties
 
 from queuewatch.brokers.rabbitmq.framing import FramingConnection, RawProperties
-from queuewatch.demo.servers import RabbitNode
+from queuewatch.demo.servers import RABBITMQ_SERVER, RabbitNode
 from tests.rig.waiting import BRIEFLY_IDLE, eventually
 
 PASSWORD = "s3cret-pw"
+ERLANG_LIBRARIES = Path("/usr/lib/erlang/lib")  # of RABBITMQ_SERVER; other servers have their own
 # Several nodes share the cores with the tests, so Erlang's idle schedulers would only cost processor time.
 FEW_THREADS = "+S 1:1 +SDcpu 1:1 +SDio 2 +sbwt none +sbwtdcpu none +sbwtdio none"
 
 
 class SmallNode(RabbitNode):
+    def start(self):
+        # At boot, RabbitMQ loads every module that Erlang's libraries list. Unlisted, each is loaded on first use.
+        (self.directory / "libraries").mkdir(exist_ok=True)
+        for file in ERLANG_LIBRARIES.glob("*/ebin/*.app") if self.executable == RABBITMQ_SERVER else ():
+            unlisted = re.sub(r"\{modules,\s*\[[^]]*]", "{modules, []", file.read_text())
+            (self.directory / "libraries" / file.name).write_text(unlisted)
+        super().start()
+
     def environment(self):
         return super().environment() | {
             "ERL_ZFLAGS": FEW_THREADS,
             "RABBITMQ_SCHEDULER_BIND_TYPE": "u",  # or every node's only scheduler is bound to the first core
+            "RABBITMQ_SERVER_START_ARGS": f"-pa {self.directory}/libraries",
         }
 
 
