@@ -5,13 +5,13 @@ import time
 
 
 class ServiceThread(threading.Thread):
-    """Does work that has to be wound up, such as handing the messages that it holds back to their broker."""
+    """A thread that must clean up before the process ends, for example by releasing the messages that it holds."""
 
 
 def join_service_threads(seconds: float) -> None:
-    """Call it before the main thread ends. After that, Python refuses the thread pools that winding up needs."""
+    """Call it before the main thread ends. After that, Python's thread pools refuse the work of cleaning up."""
     deadline = time.monotonic() + seconds
-    # Listed anew each time, since one may start another.
+    # The threads are listed again after each join, since one of them may have started another.
     while (left := deadline - time.monotonic()) > 0 and (thread := _any_alive()):
         thread.join(left)
 

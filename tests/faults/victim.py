@@ -39,11 +39,8 @@ def work(config, job_id, point, fault, pipe, environment):
     context, passed = open_context(load_config(config)), Counter()
 
     def trace(frame, event, _):
-        if (
-            event in ("call", "return")
-            and _is_watched((code := frame.f_code).co_filename)
-            and "<" not in code.co_qualname
-        ):
+        code = frame.f_code
+        if event in ("call", "return") and _is_watched(code.co_filename) and "<" not in code.co_qualname:
             place = (f"{frame.f_globals['__name__']}.{code.co_qualname}", event)
             passed[place] += 1
             if (*place, passed[place]) == point:

@@ -14,7 +14,7 @@ QUIET = [
     "--disable-quic",
     "--disable-gpu",
 ]
-# Fewer processes, and no optimising or collecting for scripts that are gone a few seconds later.
+# Fewer processes, and less optimising and garbage collection for scripts that are gone a few seconds later.
 FRUGAL = [
     "--in-process-gpu",
     "--enable-features=NetworkServiceInProcess2",

@@ -24,8 +24,8 @@ class CompiledStatements(LRUCache):
 
 
 def install():
-    gc.set_threshold(50_000)  # so that what a command builds is mostly gone before a collection walks it
-    Config.model_json_schema = cache(Config.model_json_schema)  # for the message about each mistake
+    gc.set_threshold(50_000)  # most of a command's objects are then freed before the garbage collector runs
+    Config.model_json_schema = cache(Config.model_json_schema)  # each configuration error builds it anew
     typer.main.get_command = cache(typer.main.get_command)
     botocore.session.create_loader = cache(botocore.session.create_loader)  # it holds the parsed service models
     # For each new session, botocore inspects the same 200 event handlers and rewrites the same event names.

@@ -23,12 +23,16 @@ FEW_THREADS = "+S 1:1 +SDcpu 1:1 +SDio 2 +sbwt none +sbwtdcpu none +sbwtdio none
 
 class SmallNode(RabbitNode):
     def start(self):
-        # At boot, RabbitMQ loads every module that Erlang's libraries list. Unlisted, each is loaded on first use.
         (self.directory / "libraries").mkdir(exist_ok=True)
-        for file in ERLANG_LIBRARIES.glob("*/ebin/*.app") if self.executable == RABBITMQ_SERVER else ():
-            unlisted = re.sub(r"\{modules,\s*\[[^]]*]", "{modules, []", file.read_text())
-            (self.directory / "libraries" / file.name).write_text(unlisted)
+        if self.executable == RABBITMQ_SERVER:
+            self._load_libraries_lazily()
         super().start()
+
+    def _load_libraries_lazily(self):
+        """RabbitMQ loads at boot every module that a library's .app file lists, so it gets copies that list none."""
+        for file in ERLANG_LIBRARIES.glob("*/ebin/*.app"):
+            without_modules = re.sub(r"\{modules,\s*\[[^]]*]", "{modules, []", file.read_text())
+            (self.directory / "libraries" / file.name).write_text(without_modules)
 
     def environment(self):
         return super().environment() | {
