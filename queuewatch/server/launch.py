@@ -32,7 +32,7 @@ from queuewatch.errors import QueuewatchError, StoreError, UsageError
 from queuewatch.logs import set_up_logging, take_over_library_logs
 from queuewatch.server.auth_middleware import AuthMiddleware
 from queuewatch.web.known_pages import KnownPages
-from queuewatch.web.late_refreshes import KeepPageOnRefresh
+from queuewatch.web.late_refreshes import DropLateRefreshes
 from queuewatch.web.site import show_error, show_site
 
 log = logging.getLogger(__name__)
@@ -144,7 +144,7 @@ def _app_args(service: Service, around: Callable[[], AbstractContextManager[None
         "middleware": [
             Middleware(AuthMiddleware, current, demo),
             Middleware(KnownPages, current),
-            Middleware(KeepPageOnRefresh),
+            Middleware(DropLateRefreshes),
         ],
         "lifespan": lifespan,
         "on_script_error": show_error,

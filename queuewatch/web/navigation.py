@@ -66,8 +66,8 @@ def undo_late_request() -> None:
     """
     run, state = get_script_run_ctx(), st.session_state
     if run and run.fragment_ids_this_run and run.page_script_hash != state.get("page hash", run.page_script_hash):
-        [current] = (page for page in state["pages"].values() if page.url_path == state["path"])
-        st.switch_page(current, query_params=visit()["arrived with"])
+        state["going_to"] = current_page(), visit()["arrived with"]
+        follow()
 
 
 def number_in_address(name: str) -> int | None:

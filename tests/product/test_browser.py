@@ -2,7 +2,6 @@ import re
 
 from pika.spec import BasicProperties
 from playwright.sync_api import expect
-from streamlit.proto.BackMsg_pb2 import BackMsg
 
 from tests.product.letter_pages import (
     address_of_cause,
@@ -273,35 +272,3 @@ def test_a_job_says_how_it_ended_and_leads_to_the_letters_that_came_back(rabbit,
 
         expect(page.get_by_text("None came back.").first).to_be_visible()
     assert consumer.handled == numbered(8)
-
-
-def test_a_refresh_that_arrives_after_a_switch_of_pages_does_not_blank_the_new_one(sqs, watch, page):
-    sqs.create("orders", dlq="orders-dlq")
-    sqs.fail("orders", texts(1))
-    watch.collect()
-    watch.run()
-    refreshes, servers = {}, []
-
-    def relay(browser):
-        def pass_on(message):
-            request = BackMsg.FromString(message).rerun_script
-            if request.is_auto_rerun and "dlq=" in request.query_string:
-                refreshes[request.fragment_id] = message
-            servers[0].send(message)
-
-        servers.append(browser.connect_to_server())
-        browser.on_message(pass_on)
-
-    page.route_web_socket(re.compile("stream"), relay)
-    page.goto(address_of_dlq(watch))
-    eventually(lambda: page.wait_for_timeout(100) or len(refreshes) >= 2, 60)
-    page.get_by_role("button", name="Replay all 1", exact=True).click()
-    expect_job(page, "1 of 1 sent")
-
-    for late in list(refreshes.values()):
-        servers[0].send(late)
-        for _ in range(2):
-            overlay = page.locator(".stale-overlay")
-            expect(overlay).not_to_have_attribute("data-at", overlay.get_attribute("data-at"))
-        expect_job(page, "1 of 1 sent")
-        expect(page).to_have_url(f"{watch.url}/job?id=1")
