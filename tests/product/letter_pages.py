@@ -19,6 +19,11 @@ def open_form(page):
     return page.get_by_test_id("stPopoverBody")
 
 
+def chart(page):
+    """The visible one. While a page is redrawn, Streamlit also keeps the chart that it replaces, hidden."""
+    return page.get_by_test_id("stPlotlyChart").filter(visible=True)
+
+
 def causes(page):
     return page.get_by_role("table", name="Causes").locator("tbody tr")
 

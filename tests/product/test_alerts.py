@@ -8,6 +8,7 @@ from pika.spec import BasicProperties
 from playwright.sync_api import expect
 
 from queuewatch.alerts.heartbeat import beat
+from tests.product.letter_pages import chart
 from tests.rig.pager import LocalServer
 from tests.rig.rabbit import numbered
 from tests.rig.sqs import texts
@@ -199,8 +200,8 @@ def test_on_call_follows_the_link_on_a_phone_and_acknowledges(sqs, watch, pager,
 
     page.goto(pager.calls[0]["link"])
     expect(page.get_by_text("has 1 dead letter from orders")).to_be_in_viewport()
-    expect(page.get_by_test_id("stPlotlyChart")).to_contain_text("Alert")
-    expect(page.get_by_test_id("stPlotlyChart")).to_be_in_viewport(ratio=0.9)
+    expect(chart(page)).to_contain_text("Alert")
+    expect(chart(page)).to_be_in_viewport(ratio=0.9)
     assert page.get_by_test_id("stMain").evaluate("it => it.scrollWidth <= it.clientWidth")
     page.get_by_role("button", name="Acknowledge").click()
     expect(page.get_by_text("Acknowledged by")).to_be_visible()

@@ -8,6 +8,7 @@ from tests.product.letter_pages import (
     address_of_dlq,
     button,
     causes,
+    chart,
     confirm,
     expect_job,
     go,
@@ -170,7 +171,7 @@ def test_the_worst_queue_heads_the_table_and_opens_with_its_charts(sqs, watch, p
     first.get_by_role("link", name="z-orders", exact=True).click()
 
     expect(page.get_by_text("queue (standard) on sqs")).to_be_visible()
-    expect(page.get_by_test_id("stPlotlyChart")).to_contain_text("Depth")
+    expect(chart(page)).to_contain_text("Depth")
 
 
 def test_a_job_is_steered_from_its_page(sqs, watch, page):

@@ -5,6 +5,7 @@ import time
 from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.product.letter_pages import chart
 from tests.rig.http_clients import client_of
 from tests.rig.rabbit import numbered
 from tests.rig.waiting import eventually
@@ -41,7 +42,7 @@ def test_a_queue_that_dead_letters_everything_is_failing_everywhere_and_an_idle_
     expect(page.get_by_role("cell", name="Failing")).to_be_visible()
     [alert] = [it for it in watch.json("alerts") if it["rule"] == "threshold"]
     page.goto(f"{watch.url}/alert?id={alert['id']}")
-    expect(page.get_by_test_id("stPlotlyChart").locator(".annotation")).to_contain_text("Failed")
+    expect(chart(page).locator(".annotation")).to_contain_text("Failed")
     page.get_by_role("link", name="View the queue").click()
     expect(page.get_by_text("Failing")).to_be_visible()
     [(idle,)] = watch.sql("SELECT id FROM queues WHERE name = 'idle'")

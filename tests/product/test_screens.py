@@ -8,7 +8,7 @@ import httpx2
 from pika.spec import BasicProperties
 from playwright.sync_api import expect
 
-from tests.product.letter_pages import address_of_cause, go, link, tick
+from tests.product.letter_pages import address_of_cause, chart, go, link, tick
 from tests.rig.pager import LocalServer
 from tests.rig.sqs import texts
 from tests.rig.waiting import eventually
@@ -130,7 +130,7 @@ def test_the_map_leads_to_a_queue_whose_chart_marks_its_alert_and_job_and_the_ti
     page.get_by_test_id("stGraphVizChart").locator("a").filter(has_text="orders-dlq").click()
 
     for mark in ("Alert", "Job"):
-        expect(page.get_by_test_id("stPlotlyChart").locator(".legend")).to_contain_text(mark)
+        expect(chart(page).locator(".legend")).to_contain_text(mark)
     link(page, "History").click()
     page.get_by_role("button", name="Export CSV…").click()
     with page.expect_download() as download:
