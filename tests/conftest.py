@@ -4,12 +4,10 @@ import random
 import sys
 import zlib
 from contextlib import closing
-from functools import partialmethod
 from pathlib import Path
 
 import hypothesis
 import pytest
-from playwright.sync_api import Browser
 
 from queuewatch.demo.servers import RABBITMQ_SERVER, SqsEmulator, dummy_aws_environment
 from queuewatch.store import Store
@@ -177,7 +175,8 @@ def pager():
 @pytest.fixture
 def watch(request, tmp_path, pager):
     """Queuewatch, configured for the brokers that the test asks for."""
-    watch = Watch(tmp_path, pager)
+    port = request.getfixturevalue("browser_port") if "page" in request.fixturenames else None
+    watch = Watch(tmp_path, pager, port)
     for name in ("rabbit", "sqs"):
         if name in request.fixturenames:
             watch.add_broker(name, request.getfixturevalue(name))
@@ -189,12 +188,3 @@ def watch(request, tmp_path, pager):
 def no_store_yet(watch):
     """As in a new installation."""
     watch.database.remove_store()
-
-
-@pytest.fixture(autouse=True)
-def browsers_have_opened_a_link(request, new_database, no_real_aws, monkeypatch):
-    """Every browser context gets into the dashboard. For one that does not, pass `storage_state=None`."""
-    if {"page", "watch"} <= set(request.fixturenames):
-        state = request.getfixturevalue("watch").browser_state()
-        for name in ("new_page", "new_context"):
-            monkeypatch.setattr(Browser, name, partialmethod(getattr(Browser, name), storage_state=state))

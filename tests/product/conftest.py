@@ -1,4 +1,7 @@
 import shutil
+import socket
+from contextlib import suppress
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -17,6 +20,7 @@ QUIET = [
 # Fewer processes, and less optimising and garbage collection for scripts that are gone a few seconds later.
 FRUGAL = [
     "--in-process-gpu",
+    "--process-per-site",
     "--enable-features=NetworkServiceInProcess2",
     "--js-flags=--max-optimized-bytecode-size=0 --no-maglev --min-semi-space-size=64 --initial-old-space-size=300",
 ]
@@ -42,10 +46,39 @@ def browser():
         browser.close()
 
 
+@pytest.fixture(scope="package")
+def browser_port():
+    """The dashboard's port in all of this worker's browser tests, since Chromium caches compiled scripts by address.
+
+    It is above those of `free_ports`. Holding the UDP port of the same number keeps other workers from choosing it.
+    """
+    with socket.socket(type=socket.SOCK_DGRAM) as claim:
+        for port in range(32_000, 32_768):
+            with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+                claim.bind(("127.0.0.1", port))
+                break
+        yield port
+
+
+@pytest.fixture(scope="package")
+def blank_tab(browser, browser_port):
+    """Stays open on the dashboard's address, so that each test's tab shares its process and the compiled scripts."""
+    tab = browser.new_context(viewport={"width": 1400, "height": 1400}, reduced_motion="reduce").new_page()
+    tab.route("**", lambda route: route.fulfill(body=""))
+    tab.goto(f"http://127.0.0.1:{browser_port}")
+    tab.unroute_all()
+    return tab
+
+
 @pytest.fixture
-def page(browser):
-    page = browser.new_page(viewport={"width": 1400, "height": 1400}, reduced_motion="reduce")
+def page(browser, blank_tab, watch, monkeypatch):
+    """A new tab that has opened a link, as has every context that the test makes without `storage_state=None`."""
+    state, shared = watch.browser_state(), blank_tab.context
+    for name in ("new_page", "new_context"):
+        monkeypatch.setattr(browser, name, partial(getattr(browser, name), storage_state=state))
+    shared.set_storage_state(state)
+    page = shared.new_page()
     page.set_default_timeout(PATIENCE_MS)
     yield page
-    for context in browser.contexts:
-        context.close()
+    for opened in {*browser.contexts, *shared.pages} - {shared, blank_tab}:
+        opened.close()

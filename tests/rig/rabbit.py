@@ -20,12 +20,19 @@ ERLANG_LIBRARIES = Path("/usr/lib/erlang/lib")  # of RABBITMQ_SERVER; other serv
 # Several nodes share the cores with the tests, so Erlang's idle schedulers would only cost processor time.
 FEW_THREADS = "+S 1:1 +SDcpu 1:1 +SDio 2 +sbwt none +sbwtdcpu none +sbwtdio none"
 
+# A node measures its own figures, such as open files, as often as its queues. At 250 ms that is most of what an idle
+# one does, so this replaces the interval in the state of the process that measures them.
+SLOW_NODE_STATISTICS = """catch sys:replace_state(rabbit_mgmt_external_stats, fun(State) ->
+    list_to_tuple([case Field of 250 -> 2000; _ -> Field end || Field <- tuple_to_list(State)]) end)"""
+
 
 class SmallNode(RabbitNode):
     def start(self):
         (self.directory / "libraries").mkdir(exist_ok=True)
         if self.executable == RABBITMQ_SERVER:
             self._load_libraries_lazily()
+        arguments = f"-pa {self.directory}/libraries -eval '{SLOW_NODE_STATISTICS}'"
+        (self.directory / "arguments").write_text(arguments)
         super().start()
 
     def _load_libraries_lazily(self):
@@ -38,7 +45,7 @@ class SmallNode(RabbitNode):
         return super().environment() | {
             "ERL_ZFLAGS": FEW_THREADS,
             "RABBITMQ_SCHEDULER_BIND_TYPE": "u",  # or every node's only scheduler is bound to the first core
-            "RABBITMQ_SERVER_START_ARGS": f"-pa {self.directory}/libraries",
+            "RABBITMQ_SERVER_START_ARGS": f"-args_file {self.directory}/arguments",
         }
 
 

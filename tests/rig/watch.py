@@ -66,11 +66,11 @@ def answers(url):
 class Watch:
     new_database = SqliteFile  # each test's `new_database` takes its place
 
-    def __init__(self, directory, pager):
+    def __init__(self, directory, pager, port=None):
         self.directory = directory
         self.file = directory / "config.yaml"
         self.database = Watch.new_database(directory)
-        [port] = free_ports(1)
+        port = port or free_ports(1)[0]
         self.url = f"http://127.0.0.1:{port}"
         channels = {"ops": {"type": "webhook", "url": f"{pager.url}/hook-secret"}}
         self.config = {"interval": "1s", "web": {"port": port}, "brokers": {}, "alerts": {"channels": channels}}
