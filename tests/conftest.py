@@ -14,6 +14,7 @@ from queuewatch.store import Store
 from tests.rig import caches
 from tests.rig.pager import Pager
 from tests.rig.rabbit import Rabbit, SmallNode
+from tests.rig.shares import in_shares
 from tests.rig.sqs import Sqs
 from tests.rig.stores import PostgresServer, SqliteFile
 from tests.rig.watch import Watch
@@ -37,6 +38,12 @@ os.environ["SSL_CERT_FILE"] = os.devnull
 def stores_allowed(test):
     marked = [kind for kind in STORES if test.get_closest_marker(kind)]
     return marked or ([CHOSEN_STORE] if CHOSEN_STORE else STORES)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
+        items[:] = in_shares(items, int(workers))
 
 
 def pytest_collection_finish():
@@ -175,7 +182,7 @@ def pager():
 @pytest.fixture
 def watch(request, tmp_path, pager):
     """Queuewatch, configured for the brokers that the test asks for."""
-    port = request.getfixturevalue("browser_port") if "page" in request.fixturenames else None
+    port = request.getfixturevalue("browser_port") if "browser_port" in request.fixturenames else None
     watch = Watch(tmp_path, pager, port)
     for name in ("rabbit", "sqs"):
         if name in request.fixturenames:

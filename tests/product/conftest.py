@@ -22,7 +22,8 @@ FRUGAL = [
     "--in-process-gpu",
     "--process-per-site",
     "--enable-features=NetworkServiceInProcess2",
-    "--js-flags=--max-optimized-bytecode-size=0 --no-maglev --min-semi-space-size=64 --initial-old-space-size=300",
+    "--js-flags=--max-optimized-bytecode-size=0 --no-maglev --no-flush-bytecode --single-threaded-gc "
+    "--min-semi-space-size=64 --initial-old-space-size=300",
 ]
 
 
