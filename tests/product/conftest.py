@@ -10,6 +10,7 @@ from tests.conftest import SERVERS
 from tests.rig.rabbit import Rabbit
 
 PATIENCE_MS = 45_000
+REPLACE_LOCAL_STORAGE = "items => { localStorage.clear(); items.forEach(it => localStorage[it.name] = it.value) }"
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -77,7 +78,9 @@ def page(browser, blank_tab, watch, monkeypatch):
     state, shared = watch.browser_state(), blank_tab.context
     for name in ("new_page", "new_context"):
         monkeypatch.setattr(browser, name, partial(getattr(browser, name), storage_state=state))
-    shared.set_storage_state(state)
+    shared.clear_cookies()  # `set_storage_state` would empty the cache too
+    shared.add_cookies(state["cookies"])
+    blank_tab.evaluate(REPLACE_LOCAL_STORAGE, state["origins"][0]["localStorage"])
     page = shared.new_page()
     page.set_default_timeout(PATIENCE_MS)
     yield page
