@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from queuewatch import formatting
 from queuewatch.model.jobs import DONE, UNFINISHED, ItemState, Job, JobCounts
-from queuewatch.replay.control import find_job
+from queuewatch.replay.control import find_job, lease_name
 from queuewatch.replay.tally import tally
-from queuewatch.store import Db, jobs, returns, second_copies
+from queuewatch.store import Db, jobs, leases, returns, second_copies
 from queuewatch.store.second_copies import SecondCopies
 
 LISTED_RETURNS = 100
@@ -22,6 +22,7 @@ class JobReport:
     now: float
     returned: list[int]  # the first of the letters that came back, by the ids that they have now
     copies: SecondCopies = NO_COPIES
+    interrupted: bool = False  # its process has gone, and no instance is alive to continue it
 
     @property
     def succeeded(self) -> bool:
@@ -55,6 +56,8 @@ class JobReport:
     @property
     def doing(self) -> str | None:
         progress = self.job.progress
+        if self.interrupted:
+            return f"Interrupted. To continue it, start Queuewatch or run: queuewatch jobs resume {self.job.id}"
         if self.job.outcome == "watching":
             doing: str | None = progress.doing or "Watching for letters that come back"
         else:
@@ -67,7 +70,7 @@ class JobReport:
     def seconds_left(self) -> int | None:
         job, progress = self.job, self.job.progress
         speed = min(filter(None, (progress.speed, job.options.rate)), default=None)
-        if job.state != "running" or speed is None or (progress.doing and not progress.watch_until):
+        if job.state != "running" or self.interrupted or speed is None or (progress.doing and not progress.watch_until):
             return None
         return math.ceil(self.counts.not_yet_sent / speed + max(0, (progress.watch_until or 0) - self.now))
 
@@ -109,6 +112,7 @@ def _first(ids: list[int], number: int) -> str:
 
 def report_on(db: Db, job_id: int, now: float) -> JobReport:
     job = find_job(db, job_id)
+    interrupted = job.state == "running" and not (leases.is_served(db) or leases.is_held(db, lease_name(job_id)))
     returned = returns.of_job(db, job_id, LISTED_RETURNS) if job.came_back else []
     copies = second_copies.of_job(db, job)
-    return JobReport(job, jobs.counts(db, job), jobs.unsent_reasons(db, job_id), now, returned, copies)
+    return JobReport(job, jobs.counts(db, job), jobs.unsent_reasons(db, job_id), now, returned, copies, interrupted)

@@ -3,7 +3,9 @@ from threading import Event
 import pytest
 
 from queuewatch.collectors.dlq_contents import collect_contents
-from queuewatch.replay.control import cancel_job, pause_job
+from queuewatch.replay.control import cancel_job, pause_job, resume_job
+from queuewatch.replay.worker import run_job
+from queuewatch.store import leases
 from tests.rig.rabbit import numbered
 from tests.rig.watch import done, job_counts
 
@@ -24,6 +26,26 @@ def test_a_paused_job_sends_and_holds_nothing_and_resumes_where_it_stopped(memor
     assert (memory.bodies("orders"), memory.open_readers) == (numbered(20), 0)
     assert job_counts(watch.json("jobs", "resume", 1, "--rate", 0)[0]) == done(sent=60)
     assert (memory.bodies("orders"), memory.depth("orders.dlq")) == (numbered(60), 0)
+
+
+def test_a_job_whose_process_has_gone_says_so_and_promises_no_end(memory, watch, clock, dead_letters):
+    dead_letters(60)
+    context, stop, while_running = watch.context(), Event(), []
+    clock.when(lambda: memory.depth("orders") >= 10, lambda: pause_job(context, 1))
+    watch.replay("--dlq", "orders.dlq", "--rate", 10)
+    resume_job(context, 1)
+    clock.when(lambda: memory.depth("orders") >= 30, lambda: (while_running.extend(watch.json("jobs")), stop.set()))
+
+    run_job(context, 1, stop)
+
+    assert [(job["doing"], job["seconds_left"]) for job in while_running] == [(None, 3)]
+    [job] = watch.json("jobs")
+    assert (job["state"], job["sent"], job["seconds_left"]) == ("running", 30, None)
+    assert job["doing"] == "Interrupted. To continue it, start Queuewatch or run: queuewatch jobs resume 1"
+    assert job["doing"] in watch("jobs").out
+    with leases.hold(context.store, leases.name_for_a_service(context.store)):  # which is about to continue it
+        assert watch.json("jobs")[0]["doing"] is None
+    assert job_counts(watch.json("jobs", "resume", 1)[0]) == done(sent=60)
 
 
 def test_a_cancelled_job_leaves_the_rest_for_another_job(memory, watch, clock, dead_letters):
