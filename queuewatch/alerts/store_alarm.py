@@ -14,7 +14,7 @@ from queuewatch.alerts import channels, routing
 from queuewatch.alerts.notifications import notification
 from queuewatch.config import Config
 from queuewatch.config.values import expand_home
-from queuewatch.errors import StoreError
+from queuewatch.errors import StoreError, StoreUnreachable
 from queuewatch.model.alerts import Alert
 from queuewatch.store import Store, counters, durability, leases
 
@@ -30,12 +30,16 @@ class StoreAlarm:
         self._marked: set[str] = set()
 
     def check(self, store: Store) -> list[str]:
-        try:
-            with store.read() as db:  # unlike a write, it does not queue behind others that wait for a dead server
-                self._older_instances = leases.older_services(db) if store.shared else 0
-        except StoreError as error:
-            return self.notify(str(error))
-        return self.notify(store_trouble(store))
+        """Pages after two failures in a row. One may be only a dropped connection, or a freeze of this process."""
+        return self.notify(self._trouble(store) and self._trouble(store))
+
+    def report(self, error: StoreError) -> None:
+        """For a command that the error has ended. A lost connection pages only if a new one fails too."""
+        if isinstance(error, StoreUnreachable):
+            with suppress(StoreError):
+                Store(self.config.store, channels=self.config.alerts.channels).close()
+                return
+        self.notify(str(error))
 
     def notify(self, trouble: str | None) -> list[str]:
         now, config = time.time(), self.config
@@ -54,6 +58,14 @@ class StoreAlarm:
         if not (trouble or self._notified):
             self._since = None
         return [trouble] if trouble else []
+
+    def _trouble(self, store: Store) -> str | None:
+        try:
+            with store.read() as db:  # unlike a write, it does not queue behind others that wait for a dead server
+                self._older_instances = leases.older_services(db) if store.shared else 0
+        except StoreError as error:
+            return str(error)
+        return store_trouble(store)
 
     def _read_markers(self) -> None:
         """An empty file, which needs no disk space, tells other local processes that a channel has been paged."""

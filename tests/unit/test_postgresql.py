@@ -115,9 +115,49 @@ def test_a_process_frozen_in_a_write_holds_others_up_for_15_seconds_and_commits_
         assert 10 < time.monotonic() - began < postgresql.FROZEN_S + 3
 
 
-def test_a_younger_instance_pages_about_the_store_only_once_the_trouble_has_lasted(store, database, pager, monkeypatch):
+def alarm_for(store, pager):
     brokers, channels = {"prod": {"type": "rabbitmq", "url": "amqp://localhost"}}, {"type": "webhook", "url": pager.url}
-    alarm = StoreAlarm(Config(store=store.location, brokers=brokers, alerts={"channels": {"ops": channels}}))
+    return StoreAlarm(Config(store=store.location, brokers=brokers, alerts={"channels": {"ops": channels}}))
+
+
+def dropping_the_connection(function, times):
+    """The server ends the connection in the first calls of this store function, as it does to a frozen writer."""
+    left = iter(range(times))
+
+    def dropping(db, *arguments):
+        if next(left, None) is not None:
+            db.exec_driver_sql("SELECT pg_terminate_backend(pg_backend_pid())")
+        return function(db, *arguments)
+
+    return dropping
+
+
+@pytest.mark.parametrize(("module", "name"), [(leases, "older_services"), (counters, "add")], ids=["read", "write"])
+@pytest.mark.parametrize(("times", "story"), [(1, []), (2, [("firing", "store", None)])], ids=["once", "twice"])
+def test_one_dropped_connection_pages_nobody(store, pager, monkeypatch, module, name, times, story):
+    monkeypatch.setattr(module, name, dropping_the_connection(getattr(module, name), times))
+
+    alarm_for(store, pager).check(store)
+
+    assert pager.story() == story
+
+
+def test_a_collect_that_loses_its_connection_pages_only_if_the_server_is_gone(sqs, watch, pager, postgres, monkeypatch):
+    monkeypatch.setattr(leases, "is_served", dropping_the_connection(leases.is_served, 1))
+    cut_off = watch("collect")
+    assert (cut_off.status, pager.calls) == (1, []) and "terminating connection" in cut_off.err
+
+    postgres.crash()
+    try:
+        assert watch("collect").status == 1
+    finally:
+        postgres.start()
+
+    assert pager.story() == [("firing", "store", None)]
+
+
+def test_a_younger_instance_pages_about_the_store_only_once_the_trouble_has_lasted(store, database, pager, monkeypatch):
+    alarm = alarm_for(store, pager)
     older = "with leases.hold(store, leases.name_for_a_service(store)): print(flush=True); input()"
     with database.in_another_process(older), leases.hold(store, leases.name_for_a_service(store)):
         alarm.check(store)
