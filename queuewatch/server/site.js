@@ -47,7 +47,6 @@
   function showTicks() {
     for (const list of document.getElementsByClassName("qw-ticks")) {
       const field = tickField(list);
-      list.classList.toggle("qw-ready", Boolean(field));
       for (const box of field ? list.querySelectorAll("input") : []) {
         box.checked = field.value.split(" ").includes(box.value);
         if (box.disabled !== field.disabled) box.disabled = field.disabled; // or the observer would never rest

@@ -20,7 +20,9 @@ def show(key: str, noun: str, rows: Mapping[int, Html], *, can_tick: bool) -> li
     """
 
     def box(row_id: int) -> Html | None:
-        return tag("input", type="checkbox", value=str(row_id), aria_label=f"{noun} {row_id}") if can_tick else None
+        """Disabled until site.js has found the field, which the browser may draw later."""
+        label = f"{noun} {row_id}"
+        return tag("input", type="checkbox", value=str(row_id), aria_label=label, disabled="true") if can_tick else None
 
     before = st.session_state.get(key, "").split()
     if not set(before) <= set(map(str, rows)):  # or a row that came back would still be ticked

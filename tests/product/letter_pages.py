@@ -39,7 +39,9 @@ def go(page, address):
 
 
 def tick(page, letter):
-    page.get_by_role("checkbox", name=f"Letter {letter}", exact=True).press("Space")
+    box = page.get_by_role("checkbox", name=f"Letter {letter}", exact=True)
+    expect(box).to_be_enabled()  # unlike a click, `press` does not wait for that
+    box.press("Space")
 
 
 def confirm(page, name):

@@ -95,6 +95,18 @@ def test_a_ticked_letter_and_a_half_typed_reason_outlast_refreshes_and_new_lette
     expect(page.get_by_role("textbox", name="Reason")).to_have_value("half a tho")
 
 
+def test_a_letter_cannot_be_ticked_before_the_script_that_records_ticks_is_ready(sqs, watch, page):
+    sqs.create("orders", dlq="orders-dlq")
+    sqs.fail("orders", texts(1))
+    watch.collect()
+    watch.run()
+    page.route("**/site.js*", lambda route: route.abort())
+
+    page.goto(address_of_cause(watch))
+
+    expect(page.get_by_role("checkbox", name="Letter 1", exact=True)).to_be_disabled()
+
+
 def test_a_silence_that_is_being_typed_stays_with_its_alert_when_another_ends(sqs, watch, page):
     for name in ("billing", "orders"):
         sqs.create(name, dlq=f"{name}-dlq")
