@@ -30,11 +30,13 @@ class StoreAlarm:
         self._marked: set[str] = set()
 
     def check(self, store: Store) -> list[str]:
-        """Pages after two failures in a row. One may be only a dropped connection, or a freeze of this process."""
-        return self.notify(self._trouble(store) and self._trouble(store))
+        trouble = self._check_once(store)
+        if trouble:  # a single failure may be only a dropped connection, or a freeze of this process
+            trouble = self._check_once(store)
+        return self.notify(trouble)
 
-    def report(self, error: StoreError) -> None:
-        """For a command that the error has ended. A lost connection pages only if a new one fails too."""
+    def notify_of_failed_command(self, error: StoreError) -> None:
+        """Pages, unless the command only lost its connection and a new one works."""
         if isinstance(error, StoreUnreachable):
             with suppress(StoreError):
                 Store(self.config.store, channels=self.config.alerts.channels).close()
@@ -59,7 +61,7 @@ class StoreAlarm:
             self._since = None
         return [trouble] if trouble else []
 
-    def _trouble(self, store: Store) -> str | None:
+    def _check_once(self, store: Store) -> str | None:
         try:
             with store.read() as db:  # unlike a write, it does not queue behind others that wait for a dead server
                 self._older_instances = leases.older_services(db) if store.shared else 0

@@ -26,7 +26,7 @@ def collect(call: typer.Context, as_json: AsJson = False) -> None:
         context = context_of(call)
         problems = collect_once(context)
     except StoreError as error:  # on a completely full disk, the store does not even open
-        StoreAlarm(load_config(call.obj)).report(error)
+        StoreAlarm(load_config(call.obj)).notify_of_failed_command(error)
         raise
     known, alerts = visible_queues(context), open_alerts(context)
     waiting = sum(queue.copied + queue.captured for queue in known)

@@ -1,6 +1,7 @@
 import signal
 import time
 from contextlib import closing
+from itertools import count
 
 import pytest
 import sqlalchemy as sa
@@ -122,10 +123,10 @@ def alarm_for(store, pager):
 
 def dropping_the_connection(function, times):
     """The server ends the connection in the first calls of this store function, as it does to a frozen writer."""
-    left = iter(range(times))
+    calls = count(1)
 
     def dropping(db, *arguments):
-        if next(left, None) is not None:
+        if next(calls) <= times:
             db.exec_driver_sql("SELECT pg_terminate_backend(pg_backend_pid())")
         return function(db, *arguments)
 
@@ -134,7 +135,7 @@ def dropping_the_connection(function, times):
 
 @pytest.mark.parametrize(("module", "name"), [(leases, "older_services"), (counters, "add")], ids=["read", "write"])
 @pytest.mark.parametrize(("times", "story"), [(1, []), (2, [("firing", "store", None)])], ids=["once", "twice"])
-def test_one_dropped_connection_pages_nobody(store, pager, monkeypatch, module, name, times, story):
+def test_dropped_connections_page_only_if_two_come_in_a_row(store, pager, monkeypatch, module, name, times, story):
     monkeypatch.setattr(module, name, dropping_the_connection(getattr(module, name), times))
 
     alarm_for(store, pager).check(store)
