@@ -2,9 +2,11 @@
 
 import os
 import sqlite3
+import stat
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -14,7 +16,6 @@ from queuewatch.store import schema
 
 BUSY_S = 30
 _PRAGMAS = (
-    "journal_mode = WAL",
     "synchronous = FULL",  # a letter is taken off the broker as soon as its commit returns
     "secure_delete = ON",  # an erased or expired body must not linger in a free page
     "cache_size = -16000",
@@ -75,15 +76,30 @@ class Sqlite:
                 os.close(os.open(self._path, os.O_CREAT | os.O_WRONLY, 0o600))
             for suffix in ("", "-wal", "-shm"):
                 file = Path(f"{self._path}{suffix}")
-                if file.is_file() and file.stat().st_mode & 0o077:
-                    file.chmod(0o600)
+                with suppress(FileNotFoundError):  # whoever closes the store last deletes -wal and -shm
+                    if stat.S_ISREG(mode := file.stat().st_mode) and mode & 0o077:
+                        file.chmod(0o600)
         except OSError as error:
             raise StoreError(f"cannot use the store {self._path}: {error.strerror}") from None
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:
+    _use_write_ahead_log(connection)
     for pragma in _PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    """When two processes switch a new file at once, SQLite refuses one without waiting, to avoid a deadlock."""
+    deadline = time.monotonic() + BUSY_S
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+        time.sleep(0.01)
 
 
 def moved_to(db: sa.Connection) -> str | None:

@@ -1,8 +1,10 @@
 import os
 import signal
+import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -40,6 +42,44 @@ def test_only_the_owner_can_read_the_store_whatever_the_umask(tmp_path):
                 assert [file.stat().st_mode & 0o777 for file in tmp_path.glob("new.db*")] == [0o600] * 3
     finally:
         os.umask(before)
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o644])
+def test_the_store_opens_just_as_its_last_user_closes_it_and_deletes_the_log(tmp_path, monkeypatch, mode):
+    last_user, log, stat = Store(tmp_path / "new.db"), tmp_path / "new.db-wal", Path.stat
+    log.chmod(mode)
+
+    def stat_and_close(file, **options):
+        found = stat(file, **options)
+        if file == log:
+            last_user.close()
+        return found
+
+    monkeypatch.setattr(Path, "stat", stat_and_close)
+    Store(tmp_path / "new.db").close()
+
+    assert [file.name for file in tmp_path.iterdir()] == ["new.db"]
+
+
+def test_a_new_store_opens_once_another_process_has_finished_creating_it(tmp_path):
+    with ThreadPoolExecutor() as pool, closing(sqlite3.connect(tmp_path / "new.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        opening = pool.submit(Store, tmp_path / "new.db")
+        with pytest.raises(TimeoutError):
+            opening.result(0.3)
+        other.commit()
+
+        with closing(opening.result()) as store, store.read() as db:
+            assert db.scalar(sa.text("PRAGMA journal_mode")) == "wal"
+
+
+def test_the_wait_for_another_process_to_create_the_store_has_an_end(tmp_path, monkeypatch):
+    monkeypatch.setattr("queuewatch.store.sqlite.BUSY_S", 0.05)
+    with closing(sqlite3.connect(tmp_path / "new.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+
+        with pytest.raises(StoreError, match=r"new\.db: database is locked"):
+            Store(tmp_path / "new.db")
 
 
 @pytest.mark.parametrize(
