@@ -125,12 +125,8 @@ class JobRun:
             self.dlq = read_pass.inspect_dlq(self.context, self.dlq, lease)
             # The consumer may be that of the frozen process from which the job was taken.
             self.enforce_checks(check_source(self.dlq), ask=not (self._taken_over and self.dlq.dlq.may_hold))
-            deadline = self.clock.monotonic() + ELECTION_S
-            while self.dlq.facts.depth is None:
-                if self.clock.monotonic() > deadline:
-                    raise Pause(f"{self.dlq.key.name} cannot be read now: {self.dlq.facts.problem}.")
-                self.sleep(1)
-                self.dlq = read_pass.inspect_dlq(self.context, self.dlq, lease)
+            if self.dlq.facts.depth is None:
+                self._await_depth(lease)
             self.enforce_checks(more_checks(self.dlq))
             looping = read_safety.repeatedly_interrupted(self.dlq.facts, self.dlq.dlq)
             if looping and self._taken_over and read_safety.release_hazard(self.dlq.facts, self.dlq.dlq, self.mode):
@@ -139,13 +135,37 @@ class JobRun:
                 self._conversions = ConversionGuard(self.context, reading)
                 yield reading
 
+    def _await_depth(self, lease: leases.Lease) -> None:
+        deadline, name = self.clock.monotonic() + ELECTION_S, self.dlq.key.name
+        with self._showing(f"Waiting for the broker to report the depth of {name}"):
+            while self.dlq.facts.depth is None:
+                if self.clock.monotonic() > deadline:
+                    raise Pause(f"{name} cannot be read now: {self.dlq.facts.problem}.")
+                self.sleep(1)
+                self.dlq = read_pass.inspect_dlq(self.context, self.dlq, lease)
+
     def await_hidden_letters(self) -> bool:
         """After a crash or a lost connection, the broker hides what we held for a while. True if it had to wait."""
-        deadline, waited = self.clock.monotonic() + HIDDEN_S, False
-        while self.clock.monotonic() < deadline and (
-            self.dlq.dlq.may_hold if self.dlq.facts.traits.exact_counts else self.dlq.facts.in_flight
-        ):
-            self.sleep(1)
-            with self.lease_dlqs([self.dlq]) as [lease]:
-                self.dlq, waited = read_pass.inspect_dlq(self.context, self.dlq, lease), True
-        return waited
+        if not self._may_hide_letters:
+            return False
+        deadline = self.clock.monotonic() + HIDDEN_S
+        with self._showing(f"Waiting for messages that are in flight to return to {self.dlq.key.name}"):
+            while self.clock.monotonic() < deadline and self._may_hide_letters:
+                self.sleep(1)
+                with self.lease_dlqs([self.dlq]) as [lease]:
+                    self.dlq = read_pass.inspect_dlq(self.context, self.dlq, lease)
+        return True
+
+    @property
+    def _may_hide_letters(self) -> bool:
+        return bool(self.dlq.dlq.may_hold if self.dlq.facts.traits.exact_counts else self.dlq.facts.in_flight)
+
+    @contextmanager
+    def _showing(self, doing: str) -> Iterator[None]:
+        """An exception ends this run, and the job's next run starts with a clear status."""
+        before = self.job.progress.doing
+        with self.write() as db:
+            self.save_progress(db, doing=doing)
+        yield
+        with self.write() as db:
+            self.save_progress(db, doing=before)

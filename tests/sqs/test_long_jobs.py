@@ -82,6 +82,26 @@ def test_cases_10_and_32_a_fifo_move_whose_sends_outlast_its_receipts(sqs, relay
         assert [message["Body"] for message in arrived if message["Attributes"]["MessageGroupId"] == group] == bodies
 
 
+def test_a_job_says_that_it_waits_for_a_letter_that_is_in_flight_and_then_sends_it(sqs, watch):
+    sqs.create("orders", dlq="orders-dlq")
+    sqs.fail("orders", texts(3))
+    watch.collect()
+    [held] = sqs.receive("orders-dlq", visibility=200, count=1)
+    waiting = ("Waiting for messages that are in flight to return to orders-dlq", None)
+
+    def shown():
+        return [(job["doing"], job["seconds_left"]) for job in watch.json("jobs")]
+
+    short_polls = "from queuewatch.brokers.aws import reader; reader.LONG_POLL_S = 0"
+    replay = watch.spawn("replay", "--dlq", "orders-dlq", "--no-trial", "--yes", before=short_polls)
+    eventually(lambda: shown() == [waiting])
+    release = {"ReceiptHandle": held["ReceiptHandle"], "VisibilityTimeout": 0}
+    sqs.client.change_message_visibility(QueueUrl=sqs.urls["orders-dlq"], **release)
+
+    assert replay.wait() == 0 and shown() != [waiting]
+    assert sorted(sqs.bodies("orders")) == texts(3)
+
+
 def test_a_letter_that_was_put_back_keeps_its_attributes_and_its_origin(sqs, watch):
     sqs.create("orders", dlq="orders-dlq")
     attributes = {"blob": {"DataType": "Binary.x", "BinaryValue": b"\0\xff"}}

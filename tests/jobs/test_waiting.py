@@ -1,0 +1,32 @@
+"""A job that has to wait for its DLQ says so, and gives no estimate of the time left."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.memory_broker.broker import MemoryBroker
+from tests.rig.watch import done, job_counts
+
+
+@pytest.fixture
+def shown_in_each_wait(watch, clock):
+    shown = []
+    clock.listeners.append(lambda _: shown.extend((it["doing"], it["seconds_left"]) for it in watch.json("jobs")))
+    return shown
+
+
+def test_a_job_says_that_it_waits_for_the_depth_of_its_dlq(watch, dead_letters, shown_in_each_wait, monkeypatch):
+    def without_depth_at_first(broker, key):
+        facts, has_begun = inspect(broker, key), watch.sql("SELECT id FROM jobs")
+        is_late = key.name == "orders.dlq" and has_begun
+        return replace(facts, ready=None) if is_late and not shown_in_each_wait else facts
+
+    dead_letters(3)
+    inspect = MemoryBroker.inspect
+    monkeypatch.setattr(MemoryBroker, "inspect", without_depth_at_first)
+
+    job = watch.replay("--dlq", "orders.dlq", "--rate", 1)
+
+    assert job_counts(job) == done(sent=3)
+    assert shown_in_each_wait[0] == ("Waiting for the broker to report the depth of orders.dlq", None)
+    assert shown_in_each_wait[-1] == (None, 1)
