@@ -14,7 +14,7 @@ from queuewatch.alerts import channels, routing
 from queuewatch.alerts.notifications import notification
 from queuewatch.config import Config
 from queuewatch.config.values import expand_home
-from queuewatch.errors import StoreError, StoreUnreachable
+from queuewatch.errors import StoreError
 from queuewatch.model.alerts import Alert
 from queuewatch.store import Store, counters, durability, leases
 
@@ -34,14 +34,6 @@ class StoreAlarm:
         if trouble:  # a single failure may be only a dropped connection, or a freeze of this process
             trouble = self._check_once(store)
         return self.notify(trouble)
-
-    def notify_of_failed_command(self, error: StoreError) -> None:
-        """Pages, unless the command only lost its connection and a new one works."""
-        if isinstance(error, StoreUnreachable):
-            with suppress(StoreError):
-                Store(self.config.store, channels=self.config.alerts.channels).close()
-                return
-        self.notify(str(error))
 
     def notify(self, trouble: str | None) -> list[str]:
         now, config = time.time(), self.config

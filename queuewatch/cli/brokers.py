@@ -22,12 +22,16 @@ _MARKS = {True: "ok", False: "FAILED", None: "note"}
 
 def collect(call: typer.Context, as_json: AsJson = False) -> None:
     """Make one full pass of every collector and of the alert rules."""
-    try:
-        context = context_of(call)
-        problems = collect_once(context)
-    except StoreError as error:  # on a completely full disk, the store does not even open
-        StoreAlarm(load_config(call.obj)).notify_of_failed_command(error)
-        raise
+    for is_last_try in (False, True):  # a single failure may be only a dropped connection, or a busy store
+        try:
+            context = context_of(call)
+            problems = collect_once(context)
+            break
+        except StoreError as error:  # on a completely full disk, the store does not even open
+            if is_last_try:
+                StoreAlarm(load_config(call.obj)).notify(str(error))
+                raise
+            say(f"Trying once more, after this error: {error}")
     known, alerts = visible_queues(context), open_alerts(context)
     waiting = sum(queue.copied + queue.captured for queue in known)
     if as_json:

@@ -3,8 +3,10 @@ import time
 
 import pytest
 
+from queuewatch.app import service
 from queuewatch.app.service import Service
 from queuewatch.demo.servers import free_ports
+from queuewatch.errors import StoreError
 from tests.rig.large_broker import LargeBroker
 from tests.rig.pager import LocalServer
 from tests.rig.waiting import eventually
@@ -89,6 +91,27 @@ def test_a_store_that_does_not_even_open_pages_once(sqs, watch, pager):
     watch.collect()
 
     assert pager.story() == [("firing", "store", None), ("resolved", "store", None)]
+
+
+@pytest.mark.parametrize(("failures", "status", "rule"), [(1, 0, "dead_letters"), (2, 1, "store")])
+def test_collect_pages_about_the_store_only_if_a_second_pass_fails_too(
+    sqs, watch, pager, monkeypatch, failures, status, rule
+):
+    errors, watch_jobs = [StoreError("database is locked")] * failures, service.watch_jobs
+
+    def failing_at_first(*arguments):
+        if errors:
+            raise errors.pop()
+        watch_jobs(*arguments)
+
+    monkeypatch.setattr(service, "watch_jobs", failing_at_first)
+    sqs.create("orders", dlq="orders-dlq")
+    sqs.fail("orders", ["x"])
+
+    result = watch("collect")
+
+    assert (result.status, [call["rule"] for call in pager.calls]) == (status, [rule])
+    assert "database is locked" in result.err
 
 
 def test_check_names_a_broker_that_is_closed_silent_or_something_else(watch):

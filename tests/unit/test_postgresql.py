@@ -146,7 +146,7 @@ def test_dropped_connections_page_only_if_two_come_in_a_row(store, pager, monkey
 def test_a_collect_that_loses_its_connection_pages_only_if_the_server_is_gone(sqs, watch, pager, postgres, monkeypatch):
     monkeypatch.setattr(leases, "is_served", dropping_the_connection(leases.is_served, 1))
     cut_off = watch("collect")
-    assert (cut_off.status, pager.calls) == (1, []) and "terminating connection" in cut_off.err
+    assert (cut_off.status, pager.calls) == (0, []) and "terminating connection" in cut_off.err
 
     postgres.crash()
     try:
