@@ -137,7 +137,7 @@ class JobRun:
 
     def _await_depth(self, lease: leases.Lease) -> None:
         deadline, name = self.clock.monotonic() + ELECTION_S, self.dlq.key.name
-        with self._showing(f"Waiting for the broker to report the depth of {name}"):
+        with self._temporary_status(f"Waiting for the broker to report the depth of {name}"):
             while self.dlq.facts.depth is None:
                 if self.clock.monotonic() > deadline:
                     raise Pause(f"{name} cannot be read now: {self.dlq.facts.problem}.")
@@ -146,23 +146,26 @@ class JobRun:
 
     def await_hidden_letters(self) -> bool:
         """After a crash or a lost connection, the broker hides what we held for a while. True if it had to wait."""
-        if not self._may_hide_letters:
+        if not self._letters_may_be_hidden:
             return False
         deadline = self.clock.monotonic() + HIDDEN_S
-        with self._showing(f"Waiting for messages that are in flight to return to {self.dlq.key.name}"):
-            while self.clock.monotonic() < deadline and self._may_hide_letters:
+        with self._temporary_status(f"Waiting for messages that are in flight to return to {self.dlq.key.name}"):
+            while self.clock.monotonic() < deadline and self._letters_may_be_hidden:
                 self.sleep(1)
                 with self.lease_dlqs([self.dlq]) as [lease]:
                     self.dlq = read_pass.inspect_dlq(self.context, self.dlq, lease)
         return True
 
     @property
-    def _may_hide_letters(self) -> bool:
+    def _letters_may_be_hidden(self) -> bool:
         return bool(self.dlq.dlq.may_hold if self.dlq.facts.traits.exact_counts else self.dlq.facts.in_flight)
 
     @contextmanager
-    def _showing(self, doing: str) -> Iterator[None]:
-        """An exception ends this run, and the job's next run starts with a clear status."""
+    def _temporary_status(self, doing: str) -> Iterator[None]:
+        """Shows `doing` as the job's status during the block.
+
+        It stays after an exception, since the lease or the store may be gone. The job's next run clears it.
+        """
         before = self.job.progress.doing
         with self.write() as db:
             self.save_progress(db, doing=doing)

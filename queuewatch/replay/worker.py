@@ -99,7 +99,7 @@ def _begin(context: Context, job_id: int, lease: leases.Lease, stop: threading.E
             return None
         journal.doubt_interrupted(db, job, context.clock.now())
         jobs.change(db, job_id, state="running")
-        jobs.change_progress(db, job_id, doing=None, watch_until=None)
+        jobs.change_progress(db, job_id, doing=None, watch_until=None)  # an earlier run may have left them
     return _run(context, job, lease, stop)
 
 

@@ -90,7 +90,7 @@ def _configure(connection: sqlite3.Connection, _: object) -> None:
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    """When two processes switch a new file at once, SQLite refuses one without waiting, to avoid a deadlock."""
+    """If two processes turn it on for a new file at once, SQLite fails one of them and ignores its busy timeout."""
     deadline = time.monotonic() + BUSY_S
     while True:
         try:

@@ -20,7 +20,7 @@ def show(key: str, noun: str, rows: Mapping[int, Html], *, can_tick: bool) -> li
     """
 
     def box(row_id: int) -> Html | None:
-        """Disabled until site.js has found the field, which the browser may draw later."""
+        """Disabled until site.js has found the hidden field that records ticks, which may be drawn later."""
         label = f"{noun} {row_id}"
         return tag("input", type="checkbox", value=str(row_id), aria_label=label, disabled="true") if can_tick else None
 

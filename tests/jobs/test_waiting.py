@@ -16,14 +16,17 @@ def shown_in_each_wait(watch, clock):
 
 
 def test_a_job_says_that_it_waits_for_the_depth_of_its_dlq(watch, dead_letters, shown_in_each_wait, monkeypatch):
-    def without_depth_at_first(broker, key):
-        facts, has_begun = inspect(broker, key), watch.sql("SELECT id FROM jobs")
-        is_late = key.name == "orders.dlq" and has_begun
-        return replace(facts, ready=None) if is_late and not shown_in_each_wait else facts
+    inspect = MemoryBroker.inspect
+
+    def without_depth_until_the_job_has_waited(broker, key):
+        facts = inspect(broker, key)
+        job_exists, job_has_waited = watch.sql("SELECT id FROM jobs"), bool(shown_in_each_wait)
+        if key.name == "orders.dlq" and job_exists and not job_has_waited:
+            return replace(facts, ready=None)
+        return facts
 
     dead_letters(3)
-    inspect = MemoryBroker.inspect
-    monkeypatch.setattr(MemoryBroker, "inspect", without_depth_at_first)
+    monkeypatch.setattr(MemoryBroker, "inspect", without_depth_until_the_job_has_waited)
 
     job = watch.replay("--dlq", "orders.dlq", "--rate", 1)
 

@@ -44,7 +44,7 @@ class SmallNode(RabbitNode):
     def environment(self):
         return super().environment() | {
             "ERL_ZFLAGS": FEW_THREADS,
-            "RABBITMQ_CTL_ERL_ARGS": f"-pa {self.directory}/libraries",
+            "RABBITMQ_CTL_ERL_ARGS": f"-pa {self.directory}/libraries",  # rabbitmqctl then loads lazily too
             "RABBITMQ_SCHEDULER_BIND_TYPE": "u",  # or every node's only scheduler is bound to the first core
             "RABBITMQ_SERVER_START_ARGS": f"-args_file {self.directory}/arguments",
         }

@@ -73,7 +73,7 @@ def test_a_new_store_opens_once_another_process_has_finished_creating_it(tmp_pat
             assert db.scalar(sa.text("PRAGMA journal_mode")) == "wal"
 
 
-def test_the_wait_for_another_process_to_create_the_store_has_an_end(tmp_path, monkeypatch):
+def test_waiting_for_another_process_to_create_the_store_times_out(tmp_path, monkeypatch):
     monkeypatch.setattr("queuewatch.store.sqlite.BUSY_S", 0.05)
     with closing(sqlite3.connect(tmp_path / "new.db")) as other:
         other.execute("BEGIN IMMEDIATE")
